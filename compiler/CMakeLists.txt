@@ -1,0 +1,15 @@
+find_package(Protobuf CONFIG REQUIRED)
+find_package(ONNX CONFIG REQUIRED)
+find_package(fmt CONFIG REQUIRED)
+
+file(GLOB_RECURSE sources CONFIGURE_DEPENDS *.cpp ../codegen/*.cpp)
+list(FILTER sources EXCLUDE REGEX "/compiler/driver/")
+
+# An object library, so that each operator family is linked though nothing names it.
+add_library(onnxc_compiler OBJECT ${sources})
+target_include_directories(onnxc_compiler PUBLIC
+  "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/runtime_support/include")
+target_link_libraries(onnxc_compiler PUBLIC ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf fmt::fmt)
+# Constant folding runs over every weight, so it is optimised in every build type.
+file(GLOB evaluator_sources CONFIGURE_DEPENDS ir/evaluate*.cpp)
+set_source_files_properties(${evaluator_sources} PROPERTIES COMPILE_OPTIONS -O2)
