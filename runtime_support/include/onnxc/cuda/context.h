@@ -1,0 +1,132 @@
+#pragma once
+
+#include <cuda_runtime_api.h>
+
+#include <cstddef>
+#include <cstdint>
+#include <memory>
+#include <span>
+
+#include "onnxc/context.h"
+#include "onnxc/cuda/fault.h"
+
+namespace onnxc::cuda {
+
+// Fails the run unless `error` is cudaSuccess. `what` names the step.
+void check(cudaError_t error, const char* what);
+
+// Fails the run with "<what>: <reason>", for the errors of libraries.
+[[noreturn]] void fail_call(const char* what, const char* reason);
+
+struct LaunchShape {
+  dim3 grid;  // nothing runs when it is empty
+  dim3 block;
+  size_t shared_bytes = 0;   // dynamic; may exceed 48 KB
+  unsigned cluster = 1;      // blocks per cluster, along x; needs compute capability 9
+  bool cooperative = false;  // all blocks are resident at once
+  // The kernel calls await_predecessors() before it touches memory that another kernel reads or
+  // writes, so it may start while they finish.
+  bool overlaps = false;
+};
+
+// The GPU's side of a run: onnxc::Context's calls for device memory, and the stream.
+//
+// A run may be recorded as a CUDA graph and replayed in place of execute(). So a kernel's wrapper
+// puts all its work on stream(), takes memory only from workspace() or inside cached(), and waits
+// for the GPU only through synchronize() or download(). A recorded run always follows a plain run
+// with the same shapes, so it finds its cached objects made and its workspace large enough.
+class Context {
+ public:
+  struct State;
+  explicit Context(State& state) : state_(state) {}
+
+  onnxc::Context& host() const;
+  cudaStream_t stream() const;
+  const cudaDeviceProp& properties() const;
+
+  template <class T>
+  const T* input(int position) {
+    return static_cast<const T*>(input_bytes(position));
+  }
+  const Sequence* input_sequence(int position);
+
+  template <class T>
+  T* output(int position, Extents shape) {
+    return static_cast<T*>(output_bytes(position, shape));
+  }
+  Sequence* output_sequence(int position);
+
+  // Buffers and the workspace are 256-byte aligned. A caller's inputs and outputs, and views of
+  // anything, are aligned only to their element type.
+  template <class T>
+  T* buffer(int index, Extents shape) {
+    return static_cast<T*>(buffer_bytes(index, shape, sizeof(T)));
+  }
+  Sequence* sequence(int index);
+
+  // Temporary device memory for one runtime kernel, valid until the next call.
+  void* workspace(size_t bytes);
+
+  template <class T>
+  const T* weights(size_t byte_offset) const {
+    return reinterpret_cast<const T*>(weight_bytes() + byte_offset);
+  }
+
+  // The T that make() returned for `key`, such as a library's handle or plan. It is made on first
+  // use and lasts as long as the model. Each T has its own keys, and need not be movable.
+  template <class T, class Make>
+  T& cached(std::span<const int64_t> key, const Make& make) {
+    static char type_tag;
+    std::shared_ptr<void>& slot = cache_slot(&type_tag, key);
+    if (!slot) slot = std::shared_ptr<T>(new T(make()));
+    return *static_cast<T*>(slot.get());
+  }
+  template <class T, class Make>
+  T& cached(Extents key, const Make& make) {
+    return cached<T>(std::span(key.begin(), key.size()), make);
+  }
+
+  // Starts a __global__ function on stream().
+  template <class... Parameters>
+  void launch(void (*kernel)(Parameters...), const LaunchShape& shape,
+              std::type_identity_t<Parameters>... arguments) {
+    void* addresses[] = {&arguments..., nullptr};
+    launch_untyped(reinterpret_cast<const void*>(kernel), shape, addresses);
+  }
+
+  // A grid for a for_each_thread() loop over `count` items.
+  LaunchShape threads_for(int64_t count) const;
+
+  // For a kernel to report bad data with. `where` names the node, and `message`, if there is one,
+  // is what Fault::report() says. Both are literals.
+  Fault fault(const char* where, const char* message = nullptr) const;
+
+  // All in stream order. upload() has read `from` when it returns, and download() synchronises.
+  void copy(void* to, const void* from, size_t bytes);
+  void zero(void* to, size_t bytes);
+  void upload(void* to, const void* from, size_t bytes);
+  void download(void* to, const void* from, size_t bytes);
+
+  // Waits for the stream, and fails the run if a kernel has reported a fault. Such a run is never
+  // recorded.
+  void synchronize();
+
+ private:
+  const void* input_bytes(int position);
+  void* output_bytes(int position, Extents shape);
+  void* buffer_bytes(int index, Extents shape, size_t element_bytes);
+  const std::byte* weight_bytes() const;
+  std::shared_ptr<void>& cache_slot(const void* type_tag, std::span<const int64_t> key);
+  void launch_untyped(const void* kernel, const LaunchShape& shape, void** arguments);
+
+  State& state_;
+};
+
+// Owned device memory, for an object that Context::cached() keeps.
+struct FreeDeviceMemory {
+  void operator()(void* memory) const;
+};
+using DeviceMemory = std::unique_ptr<void, FreeDeviceMemory>;
+DeviceMemory allocate(size_t bytes);
+
+}  // namespace onnxc::cuda
