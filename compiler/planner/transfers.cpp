@@ -1,0 +1,232 @@
+#include "compiler/planner/transfers.h"
+
+#include <algorithm>
+#include <unordered_map>
+
+#include "compiler/ir/rewrite.h"
+
+namespace onnxc::planner {
+namespace {
+
+using namespace ir;
+
+// A host tensor up to this size reaches a generated kernel as arguments.
+constexpr int64_t kMaxArgumentElements = 8;
+
+constexpr const char* kTransferHeader = "transfer";
+constexpr const char* kReadInput = "read_input";
+
+void for_each_call_read(Call& call, Device device, const Reads& reads) {
+  for (Argument& argument : call.arguments) {
+    const Device where = argument.on_host ? Device::kHost : device;
+    if (argument.kind == Argument::Kind::kInput || argument.kind == Argument::Kind::kStrided) {
+      reads.operand(argument.value, where);
+    }
+    if (argument.initial != nullptr) reads.operand(argument.initial, where);
+    for (Expr& expr : argument.exprs) {
+      reads.expr(expr, argument.kind == Argument::Kind::kEpilogue ? device : Device::kHost);
+    }
+  }
+}
+
+class TransferInserter {
+ public:
+  explicit TransferInserter(Program& program) : program_(program) {}
+
+  void run() {
+    rebuild(program_.body, false, [] {});
+  }
+
+ private:
+  // A block being rebuilt, and the twins on the other device that its nodes so far have made.
+  struct Scope {
+    Block* block;
+    bool is_loop;
+    std::unordered_map<const Value*, Value*> twins;
+  };
+
+  // `finish` runs at the end of the block, to bring its results where they belong.
+  void rebuild(Block& block, bool is_loop, FunctionRef<void()> finish) {
+    const std::vector<Node*> nodes = std::exchange(block.nodes, {});
+    scopes_.push_back({&block, is_loop});
+    for (Node* node : nodes) {
+      bring_operands(*node);
+      if (If* branch = node->as<If>()) rebuild_branches(*branch);
+      if (Loop* loop = node->as<Loop>()) rebuild_body(*loop);
+      block.nodes.push_back(node);
+      for (const Value* result : results_of(*node)) depths_[result] = scopes_.size() - 1;
+    }
+    finish();
+    scopes_.pop_back();
+  }
+
+  void bring_operands(Node& node) {
+    origin_ = node.origins.empty() ? nullptr : node.origins.front();
+    for_each_read(node, {[&](Value*& value, Device device) { value = on(device, value); },
+                         [&](Expr& expr, Device device) { expr = with_loads_on(device, expr); }});
+  }
+
+  void rebuild_branches(If& branch) {
+    for (const bool side : {true, false}) {
+      rebuild(side ? branch.then_block : branch.else_block, false, [&] {
+        for (Merged<Expr>& merged : branch.scalars) {
+          Expr& scalar = side ? merged.if_true : merged.if_false;
+          scalar = with_loads_on(Device::kHost, scalar);
+        }
+        for (Merged<Value*>& merged : branch.values) {
+          Value*& value = side ? merged.if_true : merged.if_false;
+          value = on(merged.result->device, value);
+        }
+      });
+    }
+  }
+
+  void rebuild_body(Loop& loop) {
+    for (const CarriedValue& carried : loop.values) depths_[carried.argument] = scopes_.size();
+    rebuild(loop.body, true, [&] {
+      for (CarriedScalar& carried : loop.scalars) {
+        carried.next = with_loads_on(Device::kHost, carried.next);
+      }
+      for (CarriedValue& carried : loop.values) {
+        carried.next = on(carried.argument->device, carried.next);
+      }
+    });
+  }
+
+  Expr with_loads_on(Device device, Expr root) {
+    if (root == Expr() || !root->has_load) return root;
+    return rewrite(root, [&](Expr expr) -> Expr {
+      if (!expr->has_load) return expr;
+      if (expr->kind != Kind::kLoad || is_on(device, *expr->value)) return {};
+      const Expr offset = with_loads_on(device, offset_of(expr));
+      const std::optional<int64_t> count = product(expr->value->shape).as_integer();
+      if (device == Device::kGpu && count > 0 && count <= kMaxArgumentElements &&
+          !storage_of(expr->value)->foldable) {
+        const Insertion here(*scopes_.back().block, origin_);
+        return pick(read(expr->value), offset);
+      }
+      return load_flat(on(device, expr->value), offset);
+    });
+  }
+
+  static bool is_on(Device device, const Value& value) {
+    return value.constant.has_value() || value.device == device;
+  }
+
+  // `value`, or its twin, which is made now unless an enclosing block has it.
+  Value* on(Device device, Value* value) {
+    if (value == nullptr || is_on(device, *value)) return value;
+    for (const Scope& scope : scopes_) {
+      if (const auto found = scope.twins.find(value); found != scope.twins.end()) {
+        return found->second;
+      }
+    }
+    // A copy is made once before the loops that do not change the value, not on each trip.
+    size_t depth = depths_[value];
+    while (depth + 1 < scopes_.size() && !scopes_[depth + 1].is_loop) ++depth;
+    Value* twin = program_.new_value(value->type, value->shape);
+    twin->name = value->name;
+    twin->is_sequence = value->is_sequence;
+    twin->has_rank = value->has_rank;
+    twin->device = device;
+    Node* node = define_twin(value, twin);
+    if (origin_ != nullptr) node->origins = {origin_};
+    scopes_[depth].block->nodes.push_back(node);
+    scopes_[depth].twins[value] = twin;
+    return twin;
+  }
+
+  Node* define_twin(Value* value, Value* twin) {
+    const Alias* alias = value->producer != nullptr ? value->producer->as<Alias>() : nullptr;
+    if (alias != nullptr && (storage_of(value)->producer == nullptr ||
+                             storage_of(value)->producer->as<Alias>() != nullptr)) {
+      return placed(Alias{twin, on(twin->device, alias->source), alias->offset}, twin->device,
+                    "a view of an input or constant that both devices read");
+    }
+    if (const Compute* compute = compute_of(value);
+        compute != nullptr && twin->device == Device::kGpu && !compute->body->has_load) {
+      return placed(Compute{twin, compute->variables, compute->body}, Device::kGpu,
+                    "a shape value that a kernel reads as a tensor");
+    }
+    const auto input = std::ranges::find(program_.inputs, value, &Port::value);
+    if (input != program_.inputs.end()) {
+      const Argument position{.name = "position", .exprs = {input - program_.inputs.begin()}};
+      return placed(transfer(kReadInput, position, twin), Device::kGpu,
+                    "an input that both devices read");
+    }
+    const bool up = twin->device == Device::kGpu;
+    const Argument from{
+        .name = "from", .kind = Argument::Kind::kInput, .value = value, .on_host = up};
+    return placed(transfer(up ? "upload" : "download", from, twin), Device::kGpu,
+                  up ? "copies host data that a kernel reads"
+                     : "copies GPU data that a size, a branch or a host node depends on");
+  }
+
+  static Call transfer(const std::string& kernel, const Argument& source, Value* twin) {
+    const Argument to{.name = "to",
+                      .kind = Argument::Kind::kOutput,
+                      .value = twin,
+                      .on_host = twin->device == Device::kHost};
+    if (twin->is_sequence) return {kTransferHeader, kernel + "_sequence", {}, {source, to}};
+    const Argument count{.name = "count", .exprs = {product(twin->shape)}};
+    return {kTransferHeader, kernel, {twin->type}, {source, to, count}};
+  }
+
+  Node* placed(Operation operation, Device device, const char* reason) {
+    Node* node = program_.new_node(std::move(operation));
+    node->device = device;
+    node->placement_reason = reason;
+    return node;
+  }
+
+  Program& program_;
+  std::vector<Scope> scopes_;
+  std::unordered_map<const Value*, size_t> depths_;  // of the scope that defines each value
+  const Origin* origin_ = nullptr;                   // of the node that is being served
+};
+
+}  // namespace
+
+bool is_small(const Value& value) {
+  if (value.is_sequence) return false;
+  const std::optional<int64_t> count = product(value.shape).as_integer();
+  return count && *count <= kMaxSymbolicElements;
+}
+
+Value* storage_of(Value* value) {
+  while (value->producer != nullptr) {
+    const Alias* alias = value->producer->as<Alias>();
+    if (alias == nullptr || alias->source->constant) break;
+    value = alias->source;
+  }
+  return value;
+}
+
+void for_each_read(Node& node, const Reads& reads) {
+  if (Call* call = node.as<Call>()) {
+    for_each_call_read(*call, node.device, reads);
+  } else if (If* branch = node.as<If>()) {
+    reads.expr(branch->condition, Device::kHost);
+  } else if (Loop* loop = node.as<Loop>()) {
+    reads.expr(loop->trip_limit, Device::kHost);
+    for (CarriedScalar& carried : loop->scalars) reads.expr(carried.initial, Device::kHost);
+    for (CarriedValue& carried : loop->values) {
+      reads.operand(carried.initial, carried.argument->device);
+    }
+  } else if (Alias* alias = node.as<Alias>()) {
+    reads.expr(alias->offset, Device::kHost);
+  } else {
+    for_each_operand(node, [&](Value*& value) { reads.operand(value, node.device); });
+    for_each_expr(node, [&](Expr& expr) { reads.expr(expr, node.device); });
+  }
+}
+
+void insert_transfers(Program& program) { TransferInserter(program).run(); }
+
+bool is_copy(const Node& node) {
+  const Call* call = node.as<Call>();
+  return call != nullptr && call->header == kTransferHeader &&
+         !call->kernel.starts_with(kReadInput);
+}
+
+}  // namespace onnxc::planner
