@@ -1,0 +1,94 @@
+#include "compiler/frontend/parameters.h"
+
+#include "compiler/support/strings.h"
+
+namespace onnxc::frontend {
+
+std::optional<Exprs> read_list(Op& op, const std::string& name, int position) {
+  if (op.has(name)) return to_exprs(op.integers(name));
+  if (op.has_input(position)) return read_integers(op.input(position));
+  return std::nullopt;
+}
+
+Expr read_integer(Tensor tensor) { return cast(read_scalar(tensor), kInt64); }
+
+void require_length(const Exprs& list, int length, const std::string& what) {
+  if (std::ssize(list) != length)
+    refuse("{} has {} values, expected {}", what, list.size(), length);
+}
+
+Expr only_element(Tensor tensor, const std::string& what) {
+  require_equal(tensor.count(), 1, "the element count of " + what);
+  return tensor(Index(tensor.rank(), 0));
+}
+
+Expr zero_of(Type type) {
+  if (type == kString) return constant_tensor(Constant::of_strings({}, {""}))();
+  return cast(Expr(0), type);
+}
+
+Shape as_shape(const Exprs& sizes, const std::string& what) {
+  Shape shape;
+  Expr count = 1.0;  // a float cannot wrap
+  for (const Expr size : sizes) {
+    shape.push_back(as_size(size, "a size in " + what));
+    const bool is_shape_expression = !size.is_constant() && shape.back() == size;
+    if (!is_shape_expression) count = count * cast(max(shape.back(), 1), kFloat64);
+  }
+  require(count <= static_cast<double>(kMaxSize), what + " describes too many elements");
+  return shape;
+}
+
+Expr as_axis(Expr axis, int rank) {
+  if (const auto known = axis.as_integer()) return normalize_axis(*known, rank);
+  require(axis >= -rank && axis < rank, "axis {} is out of range for rank {}", {axis, rank});
+  return let(select(axis < 0, axis + rank, axis), "axis", {0, rank - 1});
+}
+
+int read_choice(Op& op, const std::string& name, std::initializer_list<const char*> choices) {
+  const std::string value = op.string(name);
+  const std::vector<std::string> names(choices.begin(), choices.end());
+  for (int k = 0; k < std::ssize(names); ++k) {
+    if (names[k] == value) return k;
+  }
+  refuse("{} is '{}', expected one of {}", name, value, join(names));
+}
+
+AxisList::AxisList(const Exprs& axes, int rank) {
+  if (std::ssize(axes) > rank) refuse("{} axes are listed for rank {}", axes.size(), rank);
+  for (const Expr listed : axes) {
+    const Expr axis = as_axis(listed, rank);
+    for (const Expr earlier : axes_) require(ne(axis, earlier), "axis {} is listed twice", {axis});
+    axes_.push_back(axis);
+  }
+}
+
+AxisList AxisList::first(int count, int rank) {
+  Exprs axes;
+  for (int axis = 0; axis < count; ++axis) axes.push_back(axis);
+  return {axes, rank};
+}
+
+Expr AxisList::contains(int axis) const {
+  Expr found = boolean(false);
+  for (const Expr listed : axes_) found = found || eq(listed, axis);
+  return found;
+}
+
+Expr AxisList::value_for(int axis, const Exprs& values, Expr unlisted) const {
+  Expr value = unlisted;
+  for (int k = 0; k < size(); ++k) value = select(eq(axes_[k], axis), values[k], value);
+  return value;
+}
+
+Shape around_axis(const Shape& shape, Expr axis) {
+  Expr outer = 1;
+  Expr inner = 1;
+  for (int k = 0; k < std::ssize(shape); ++k) {
+    outer = outer * select(k < axis, shape[k], 1);
+    inner = inner * select(k > axis, shape[k], 1);
+  }
+  return {outer, pick(shape, axis), inner};
+}
+
+}  // namespace onnxc::frontend
