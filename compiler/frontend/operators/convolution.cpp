@@ -1,0 +1,185 @@
+#include "compiler/frontend/convolution.h"
+
+#include "compiler/frontend/kernel_table.h"
+
+namespace onnxc::frontend {
+namespace {
+
+void conv(Op& op) {
+  const Tensor x = op.input(0);
+  op.set_output(cast(convolve(read_convolution(op, x, op.input(1), op.input(2))), x.type()));
+}
+
+// Each axis's `output` and `pad_before` are those of the transposed convolution's result.
+Window read_transposed_window(Op& op, const Shape& input, const Shape& kernel) {
+  const int rank = static_cast<int>(input.size());
+  Window window = read_window(op, rank, kernel);
+  const std::vector<int64_t> extra = per_axis(op, "output_padding", rank, 0);
+  std::vector<int64_t> wanted;
+  if (op.has("output_shape")) {
+    // Old exporters include the batch and the channels.
+    const bool whole = std::ssize(op.integers("output_shape")) == rank + 2;
+    wanted = per_axis(op, "output_shape", whole ? rank + 2 : rank, 0);
+    wanted.erase(wanted.begin(), wanted.end() - rank);
+  }
+  const bool same =
+      window.auto_pad == AutoPad::kSameUpper || window.auto_pad == AutoPad::kSameLower;
+  for (int k = 0; k < rank; ++k) {
+    WindowAxis& axis = window.axes[k];
+    const Expr unpadded = (input[k] - 1) * axis.stride + axis.span() + extra[k];
+    Expr output = unpadded - axis.pad_before - axis.pad_after;
+    if (!wanted.empty() || same) {
+      output = wanted.empty() ? input[k] * axis.stride : Expr(wanted[k]);
+      share_padding(axis, max(unpadded - output, 0), window.auto_pad);
+    }
+    axis.output = as_size(output, text("the output's size on spatial axis {}", k));
+  }
+  return window;
+}
+
+// Output positions that are equal modulo the stride meet the same taps. So a transposed
+// convolution is an ordinary one with a set of filters for each such phase, its results
+// interleaved.
+struct PhasedAxis {
+  explicit PhasedAxis(const WindowAxis& axis) : transposed(axis) {
+    plain.dilation = axis.stride == 1 ? axis.dilation : 1;
+    plain.kernel = axis.stride == 1 ? axis.kernel : ceil_div(axis.span(), axis.stride);
+    const Expr skipped = min(floor_div(axis.pad_before, axis.stride), plain.span() - 1);
+    plain.pad_before = plain.span() - 1 - skipped;
+    start = axis.pad_before - skipped * axis.stride;
+    plain.output = as_size(ceil_div(axis.output + start, axis.stride), "the output's size");
+  }
+
+  // How far into the transposed kernel's span a plain tap of one phase lies.
+  Expr reach(Expr tap, Expr phase) const {
+    return (plain.kernel - 1 - tap) * plain.dilation * transposed.stride + phase;
+  }
+
+  WindowAxis transposed;
+  WindowAxis plain;
+  Expr start;  // of the output, in the interleaved results
+};
+
+// `filters` is {groups, phases..., filters per group}.
+Tensor phased_weights(Tensor w, const std::vector<PhasedAxis>& axes, const Shape& filters) {
+  const Expr channels = w.dim(0) / filters.front();
+  Shape shape = {product(filters), channels};
+  for (const PhasedAxis& axis : axes) shape.push_back(axis.plain.kernel);
+  return compute(shape, w.type(), [&](const Index& i) {
+    const Index filter = unflatten(i[0], filters);
+    Index source = {filter.front() * channels + i[1], filter.back()};
+    Expr exists = boolean(true);
+    for (size_t k = 0; k < axes.size(); ++k) {
+      const WindowAxis& axis = axes[k].transposed;
+      const Expr reach = axes[k].reach(i[2 + k], filter[1 + k]);
+      exists = exists && eq(reach % axis.dilation, 0) && reach < axis.span();
+      source.push_back(reach / axis.dilation);
+    }
+    return select(exists, w(source), 0);
+  });
+}
+
+void conv_transpose(Op& op) {
+  const Tensor x = op.input(0);
+  const Tensor w = widen(op.input(1));
+  const Shape input = spatial_shape(x, "X");
+  require_rank(w, x.rank(), "W");
+  const int64_t groups = read_groups(op);
+  require_equal(x.dim(1), w.dim(0), "the number of input channels");
+  require(eq(w.dim(0) % groups, 0), "{} channels cannot be split into {} groups",
+          {w.dim(0), groups});
+  const Window window = read_transposed_window(op, input, spatial_shape(w, "W"));
+  const std::vector<PhasedAxis> axes(window.axes.begin(), window.axes.end());
+
+  Convolution plain{.x = x, .groups = groups};
+  Shape filters = {groups};
+  for (const PhasedAxis& axis : axes) {
+    plain.window.axes.push_back(axis.plain);
+    filters.push_back(axis.transposed.stride);
+  }
+  filters.push_back(w.dim(1));
+  plain.w = phased_weights(w, axes, filters);
+  const Shape channels = {groups, w.dim(1)};
+  if (const Tensor bias = op.input(2)) {
+    require_shape(bias, {product(channels)}, "B");
+    plain.bias = compute({product(filters)}, bias.type(), [&](const Index& i) {
+      const Index filter = unflatten(i[0], filters);
+      return bias(flatten({filter.front(), filter.back()}, channels));
+    });
+  }
+
+  const Tensor phases = convolve(plain);
+  const Shape shape = joined({x.dim(0), product(channels)}, window.output());
+  op.set_output(compute(shape, x.type(), [&](const Index& i) {
+    Index filter = unflatten(i[1], channels);
+    Index pixel;
+    for (size_t k = 0; k < axes.size(); ++k) {
+      const Expr position = i[2 + k] + axes[k].start;
+      filter.insert(filter.end() - 1, position % axes[k].transposed.stride);
+      pixel.push_back(position / axes[k].transposed.stride);
+    }
+    return phases(joined({i[0], flatten(filter, filters)}, pixel));
+  }));
+}
+
+// x[image, channel] at a fractional position, by linear interpolation with zeros outside.
+Expr interpolate(Tensor x, Index index, const Exprs& position) {
+  const int axis = static_cast<int>(index.size());
+  if (axis == x.rank()) {
+    const Expr inside = is_inside(subrange(index, 2, axis), subrange(x.shape(), 2, axis));
+    return select(inside, x(index), 0);
+  }
+  const Expr exact = position[axis - 2];
+  const Expr near = clamp(exact, -2, cast(x.dim(axis) + 1, exact.type()));
+  const Expr below = cast(floor(near), kInt64);
+  const Expr fraction = near - floor(near);
+  return interpolate(x, joined(index, {below}), position) * (1 - fraction) +
+         interpolate(x, joined(index, {below + 1}), position) * fraction;
+}
+
+void deform_conv(Op& op) {
+  constexpr int kMaxRank = 6;  // a sample reads 2^rank elements
+  const Tensor x = widen(op.input(0));
+  const Tensor offset = widen(op.input(2));
+  const Tensor mask = op.input(4);
+  Convolution convolution = read_convolution(op, x, op.input(1), op.input(3));
+  const Window window = convolution.window;
+  if (window.rank() > kMaxRank) {
+    refuse("X has {} spatial axes, expected at most {}", window.rank(), kMaxRank);
+  }
+  const int64_t offset_groups = read_groups(op, "offset_group");
+  require(eq(x.dim(1) % offset_groups, 0), "{} channels cannot be split into {} offset groups",
+          {x.dim(1), offset_groups});
+  const Expr taps = product(window.kernel());
+  const auto per_pixel = [&](Expr count) { return joined({x.dim(0), count}, window.output()); };
+  require_shape(offset, per_pixel(taps * offset_groups * window.rank()), "offset");
+  if (mask) require_shape(mask, per_pixel(taps * offset_groups), "mask");
+
+  // With each tap's sample as a channel of its own, the convolution is pointwise.
+  convolution.x = compute(per_pixel(x.dim(1) * taps), x.type(), [&](const Index& i) {
+    const Expr channel = i[1] / taps;
+    const Expr tap = i[1] % taps;
+    const Expr slot = channel / (x.dim(1) / offset_groups) * taps + tap;
+    Exprs position = window.position(subrange(i, 2, x.rank()), unflatten(tap, window.kernel()));
+    for (int k = 0; k < window.rank(); ++k) {
+      position[k] = cast(position[k], x.type()) + offset(with(i, 1, slot * window.rank() + k));
+    }
+    const Expr sample = interpolate(x, {i[0], channel}, position);
+    return mask ? sample * widen(mask(with(i, 1, slot))) : sample;
+  });
+  const Tensor w = convolution.w;
+  convolution.w = reshape(w, joined({w.dim(0), w.dim(1) * taps}, Shape(window.rank(), 1)));
+  for (WindowAxis& axis : convolution.window.axes) {
+    axis = {.kernel = 1, .pad_before = 0, .pad_after = 0, .output = axis.output};
+  }
+  op.set_output(cast(convolve(convolution), w.type()));
+}
+
+const Family kConvolution([](KernelTable& table) {
+  table.add("Conv", {1, 11, 22}, conv);
+  table.add("ConvTranspose", {1, 11, 22}, conv_transpose);
+  table.add("DeformConv", {19, 22}, deform_conv);
+});
+
+}  // namespace
+}  // namespace onnxc::frontend
