@@ -91,6 +91,8 @@ struct ExprNode {
   uint32_t id = 0;  // in order of creation
   Interval bounds;  // of an integer or bool
   Exprs variables;  // the free loop variables, by id
+  int depth = 0;
+  bool has_symbol = false;
   bool has_load = false;
   bool has_reduce = false;
   bool has_check = false;
