@@ -34,7 +34,7 @@ struct GeneratedModel {
 };
 
 // `source_name` is the file that the source will be saved as, without a folder: "vad.cpp".
-// Refuses an Options::name that is not a usable identifier; see identifier_for().
+// Refuses an Options::name that is not a usable identifier; see model_name_for().
 GeneratedModel write_model(ir::Program& program, const planner::MemoryPlan& plan,
                            const std::string& source_name);
 

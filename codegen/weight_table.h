@@ -3,11 +3,13 @@
 #include <cstdint>
 #include <map>
 #include <string>
+#include <string_view>
 #include <unordered_map>
 #include <utility>
 #include <vector>
 
 #include "compiler/ir/program.h"
+#include "compiler/support/function_ref.h"
 
 namespace onnxc::codegen {
 
@@ -17,19 +19,20 @@ class WeightTable {
  public:
   // An expression of type `const T*` that is valid inside execute().
   std::string address_of(const ir::Constant& constant, ir::Device device);
-  // An array in the source, for what must be readable before the weights are.
+  // An array of strings or int64 in the source, for what must be readable before the weights are.
   std::string array_of(const ir::Constant& constant);
 
-  struct Entry {
-    ir::Constant constant;
-    int64_t offset;
-  };
-  const std::vector<Entry>& entries() const { return entries_; }  // by offset
+  // Hands over the block's bytes in order.
+  void stream(FunctionRef<void(std::string_view)> write) const;
   int64_t bytes() const { return bytes_; }
   uint64_t hash() const { return hash_; }
   const std::string& array_definitions() const { return array_definitions_; }
 
  private:
+  struct Entry {
+    ir::Constant constant;
+    int64_t offset;
+  };
   using StorageKey = std::pair<const void*, int64_t>;
 
   int64_t offset_of(const ir::Constant& constant);

@@ -13,6 +13,9 @@ target_include_directories(onnxc_compiler PUBLIC
   "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/runtime_support/include")
 target_link_libraries(onnxc_compiler PUBLIC
   ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf fmt::fmt LLVMSupport)
+add_subdirectory(../templates templates)
+set_source_files_properties(../codegen/templates.cpp PROPERTIES
+  INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}/templates")
 # Constant folding runs over every weight, so it is optimised in every build type.
 file(GLOB evaluator_sources CONFIGURE_DEPENDS ir/evaluate*.cpp)
 set_source_files_properties(${evaluator_sources} PROPERTIES COMPILE_OPTIONS -O2)

@@ -8,7 +8,7 @@ class Context;
 
 // How a session drives a device. A CUDA model's source creates one with
 //   onnxc::cuda::create_backend(host, options, execute)
-// from "onnxc/cuda/context.cuh". That and each call here but abandon() may fail().
+// from "onnxc/cuda/context.h". That and each call here but abandon() may fail().
 class Backend {
  public:
   virtual ~Backend() = default;

@@ -83,6 +83,7 @@ typedef struct onnxc_value {
   const int64_t* shape ONNXC_ZERO;
   const void* data ONNXC_ZERO;
   const struct onnxc_value* tensors ONNXC_ZERO;  // of a sequence
+  // Of a sequence. An input tensor may give the number of elements at `data`, to have it checked.
   int64_t length ONNXC_ZERO;
 } onnxc_value;
 

@@ -25,6 +25,7 @@ class Context {
   template <class T>
   const T* input(int position) {
     const onnxc_value& value = inputs_[position];
+    inputs_read_[position] = true;
     return static_cast<const T*>(value.memory == ONNXC_HOST ? value.data : download(position));
   }
   const Sequence* input_sequence(int position);
@@ -88,6 +89,9 @@ class Context {
   int sequence_count() const;  // likewise
   // As the caller gave it, in either memory. Each tensor of a sequence has its own `memory`.
   const onnxc_value& given_input(int position) const { return inputs_[position]; }
+  // Whether any run has read the elements on the host.
+  bool host_has_read(int position) const { return inputs_read_[position]; }
+  uint64_t seeds_drawn() const { return seeds_drawn_; }
   // As it has been written so far in this run: absent at first.
   const onnxc_value& written_output(int position) const;
   // The memory that the caller will see as this output. An output has room for a host and a device
@@ -115,10 +119,12 @@ class Context {
   void share(int64_t count, int64_t grain, const void* body, RangeFunction call);
 
   onnxc_value* inputs_ = nullptr;
+  bool* inputs_read_ = nullptr;
   Buffer* buffers_ = nullptr;
   const char* weights_ = nullptr;
   int threads_ = 1;
   bool cancelled_ = false;
+  uint64_t seeds_drawn_ = 0;
   Buffer workspace_;
   Arena run_arena_;
 };

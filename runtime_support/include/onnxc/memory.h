@@ -102,7 +102,6 @@ class Arena {
     current_ = first_;
     used_ = 0;
   }
-  bool contains(const void* address) const;
   void swap(Arena& other) noexcept;
 
  private:

@@ -14,6 +14,7 @@ class SequencePool {
     SequencePool* pool;
     int64_t references;
     int size_class;  // it holds 1 << size_class bytes
+    size_t used;
     Buffer memory;
     Chunk* next_free;
     Chunk* next_owned;
@@ -101,8 +102,7 @@ class Sequence {
   SequencePool* pool_;
   Buffer elements_;
   int64_t size_ = 0;
-  SequencePool::Chunk* open_ = nullptr;  // where appends go
-  size_t open_used_ = 0;
+  SequencePool::Chunk* open_ = nullptr;  // where appends go; copies share it
 };
 
 }  // namespace onnxc

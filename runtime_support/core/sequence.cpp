@@ -1,0 +1,149 @@
+#include "onnxc/sequence.h"
+
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+namespace onnxc {
+namespace {
+
+constexpr size_t kSmallestChunk = 4096;
+// One live tensor keeps its whole chunk, so chunks that are shared stay this small.
+constexpr size_t kLargestSharedChunk = size_t{16} << 20;
+
+bool has_room(const SequencePool::Chunk* chunk, size_t bytes) {
+  return chunk != nullptr && bytes <= (size_t{1} << chunk->size_class) - chunk->used;
+}
+
+}  // namespace
+
+SequencePool::~SequencePool() {
+  while (owned_ != nullptr) delete std::exchange(owned_, owned_->next_owned);
+}
+
+SequencePool::Chunk* SequencePool::acquire(size_t bytes) {
+  const int size_class = static_cast<int>(std::bit_width(std::max(bytes, kSmallestChunk) - 1));
+  Chunk*& free = free_[size_class];
+  if (free == nullptr) {
+    Buffer memory;
+    memory.reserve(size_t{1} << size_class, space_);
+    free = owned_ = new Chunk{this, 0, size_class, 0, std::move(memory), nullptr, owned_};
+  }
+  free->references = 1;
+  free->used = 0;
+  return std::exchange(free, free->next_free);
+}
+
+void SequencePool::release(Chunk* chunk, int64_t references) {
+  if (chunk == nullptr || (chunk->references -= references) != 0) return;
+  chunk->next_free = std::exchange(chunk->pool->free_[chunk->size_class], chunk);
+}
+
+Sequence& Sequence::operator=(const Sequence& other) {
+  if (this == &other) return *this;
+  clear();
+  make_room(other.size());
+  for (const Element& element : other) append_shared(element);
+  open_ = other.open_;
+  if (open_ != nullptr) ++open_->references;
+  return *this;
+}
+
+void Sequence::take(Sequence& other) {
+  if (this == &other) return;
+  clear();
+  elements_.swap(other.elements_);
+  std::swap(size_, other.size_);
+  std::swap(open_, other.open_);
+}
+
+void Sequence::clear() {
+  for (const Element* run = begin(); run != end();) {
+    const Element* next =
+        std::find_if(run, end(), [&](const Element& other) { return other.chunk != run->chunk; });
+    SequencePool::release(run->chunk, next - run);
+    run = next;
+  }
+  size_ = 0;
+  SequencePool::release(std::exchange(open_, nullptr));
+}
+
+void* Sequence::append(size_t element_bytes, const int64_t* shape, int rank) {
+  return append_many(1, element_bytes, shape, rank);
+}
+
+void* Sequence::append_many(int64_t count, size_t element_bytes, const int64_t* shape, int rank) {
+  const size_t bytes = checked_bytes(element_bytes, shape, rank);
+  const size_t all_bytes = checked_bytes(bytes, {count});
+  shape = keep_shape(shape, rank);
+  Element* const added = make_room(count);
+  if (!has_room(open_, all_bytes)) {
+    // As much again as the sequence holds, so that the number of chunks grows slowly.
+    const size_t held = open_ == nullptr ? 0 : bytes * size_;
+    open_chunk(std::max(all_bytes, std::min(held, kLargestSharedChunk)));
+  }
+  char* const data = static_cast<char*>(open_->memory.data()) + open_->used;
+  for (int64_t i = 0; i < count; ++i) {
+    added[i] = {data + i * bytes, shape, static_cast<int64_t>(bytes), rank, open_};
+  }
+  open_->used += all_bytes;
+  open_->references += count;
+  size_ += count;
+  return data;
+}
+
+void* Sequence::insert(int64_t position, size_t element_bytes, const int64_t* shape, int rank) {
+  void* const data = append(element_bytes, shape, rank);
+  Element* const last = make_room(0) - 1;
+  const Element added = *last;
+  Element* const place = last - (size_ - 1 - position);
+  std::move_backward(place, last, last + 1);
+  *place = added;
+  return data;
+}
+
+void Sequence::append_shared(const Element& element) {
+  const Element copy = element;  // it may be one of this sequence's own, which can move
+  *make_room(1) = copy;
+  ++size_;
+  if (copy.chunk != nullptr) ++copy.chunk->references;
+}
+
+void Sequence::append_borrowed(const void* data, size_t element_bytes, const int64_t* shape,
+                               int rank) {
+  const auto bytes = static_cast<int64_t>(checked_bytes(element_bytes, shape, rank));
+  append_shared({data, keep_shape(shape, rank), bytes, rank, nullptr});
+}
+
+void Sequence::erase(int64_t position) {
+  Element* const elements = static_cast<Element*>(elements_.data());
+  SequencePool::release(elements[position].chunk);
+  std::move(elements + position + 1, elements + size_, elements + position);
+  --size_;
+}
+
+void Sequence::reserve(size_t bytes) {
+  if (!has_room(open_, bytes)) open_chunk(bytes);
+}
+
+Sequence::Element* Sequence::make_room(int64_t count) {
+  void* const elements = elements_.reserve(checked_bytes(sizeof(Element), {size_ + count}),
+                                           kHostMemory, size_ * sizeof(Element));
+  return static_cast<Element*>(elements) + size_;
+}
+
+const int64_t* Sequence::keep_shape(const int64_t* shape, int rank) {
+  if (size_ != 0) {
+    const Element& last = end()[-1];
+    const auto same = [](int64_t a, int64_t b) { return a == b; };  // too short for memcmp
+    if (last.rank == rank && std::equal(shape, shape + rank, last.shape, same)) return last.shape;
+  }
+  return pool_->shapes_.copy_of(shape, rank);
+}
+
+void Sequence::open_chunk(size_t bytes) {
+  SequencePool::release(std::exchange(open_, nullptr));
+  open_ = pool_->acquire(std::min<size_t>(bytes, 2 * kMaxBytes));
+}
+
+}  // namespace onnxc
