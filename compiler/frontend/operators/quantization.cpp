@@ -1,0 +1,116 @@
+#include "compiler/frontend/kernel_table.h"
+#include "compiler/frontend/operators/formulas.h"
+
+namespace onnxc::frontend {
+namespace {
+
+// The element of a scale or zero point that applies to each element of x.
+class Parameter {
+ public:
+  Parameter(Op& op, int position, const std::string& name) : tensor_(op.input(position)) {
+    const int64_t axis = op.integer_or("axis", 1);
+    block_size_ = op.integer_or("block_size", 0);
+    if (block_size_ < 0 || block_size_ > kMaxSize) refuse("block_size is {}", block_size_);
+    if (!tensor_) return;
+    if (op.version() < 13) require_equal(tensor_.count(), 1, "the number of elements of " + name);
+    if (proven(eq(tensor_.count(), 1))) return;
+    const Tensor x = op.input(0);
+    axis_ = normalize_axis(axis, x.rank());
+    if (block_size_ == 0) {
+      require_shape(tensor_, {x.dim(*axis_)}, name);
+    } else {
+      require_shape(tensor_, with(x.shape(), *axis_, ceil_div(x.dim(*axis_), block_size_)), name);
+    }
+  }
+
+  explicit operator bool() const { return static_cast<bool>(tensor_); }
+
+  Expr at(const Index& i) const {
+    if (!axis_) return tensor_(Index(tensor_.rank(), 0));
+    return block_size_ == 0 ? tensor_(i[*axis_])
+                            : tensor_(with(i, *axis_, i[*axis_] / block_size_));
+  }
+
+ private:
+  Tensor tensor_;
+  std::optional<int> axis_;  // none when one value serves the whole tensor
+  int64_t block_size_ = 0;
+};
+
+Type type_or(Op& op, const std::string& attribute, Type otherwise) {
+  return op.integer_or(attribute, 0) != 0 ? op.element_type(attribute) : otherwise;
+}
+
+Expr clamp_to_range_of(Type integer_type, Expr x) {
+  const int64_t values = int64_t{1} << bit_width(integer_type);
+  const int64_t low = is_signed_integer(integer_type) ? -values / 2 : 0;
+  return clamp(x, low, low + values - 1);
+}
+
+void quantize(Op& op) {
+  const Tensor x = op.input(0);
+  const Type type = type_or(op, "output_dtype", op.has_input(2) ? op.input(2).type() : kUInt8);
+  if (op.has_input(2) && op.input(2).type() != type) {
+    refuse("output_dtype is {}, but y_zero_point is {}", type, op.input(2).type());
+  }
+  if (bit_width(type) > (is_integer(type) ? 16 : 8) || type == kBool) {
+    refuse("{} is not a quantized type", type);
+  }
+  const Type scale_type = op.input(1).type();
+  const bool scale_can_divide = is_float(scale_type) && scale_type != kFloat8E8M0;
+  const Type precision = type_or(op, "precision", scale_can_divide ? scale_type : kFloat32);
+  if (!is_float(precision)) refuse("precision is {}, expected a float type", precision);
+  const bool saturate = op.flag("saturate");
+  const Parameter scale(op, 1, "y_scale");
+  const Parameter zero_point(op, 2, "y_zero_point");
+  op.set_output(compute(x.shape(), type, [&](const Index& i) {
+    Expr y = widen(cast(cast(x(i), precision) / cast(scale.at(i), precision), precision));
+    if (is_integer(type)) y = round(y);
+    if (zero_point) y = y + cast(zero_point.at(i), y.type());
+    if (is_integer(type)) return clamp_to_range_of(type, y);
+    return saturate ? saturate_for(y, type) : y;
+  }));
+}
+
+void dequantize(Op& op) {
+  const Tensor x = op.input(0);
+  const Type type = type_or(op, "output_dtype", op.input(1).type());
+  if (!is_float(type)) refuse("output_dtype is {}, expected a float type", type);
+  const Parameter scale(op, 1, "x_scale");
+  const Parameter zero_point(op, 2, "x_zero_point");
+  op.set_output(compute(x.shape(), type, [&](const Index& i) {
+    Expr steps = cast(x(i), kFloat32);
+    if (zero_point) steps = steps - cast(zero_point.at(i), kFloat32);
+    return steps * scale.at(i);
+  }));
+}
+
+void quantize_dynamically(Op& op) {
+  constexpr double kSteps = 255;
+  const Tensor x = op.input(0);
+  const auto bound = [&](Primitive extreme) {
+    const Tensor found = reshape(reduce_axes(extreme, x, Exprs(x.rank(), boolean(true))), {});
+    return map(found, kFloat32, [&](Expr value) { return apply(extreme, value, 0); });
+  };
+  const Tensor low = bound(Primitive::kMin);
+  const Tensor scale = map(low, bound(Primitive::kMax), kFloat32, [&](Expr least, Expr most) {
+    return select(eq(least, most), cast(1, kFloat32), most - least) / kSteps;
+  });
+  const Tensor zero_point = map(low, scale, kUInt8, [](Expr least, Expr step) {
+    return clamp_to_range_of(kUInt8, round(-least / step));
+  });
+  op.set_output(0, map({x, scale, zero_point}, kUInt8, [](const Exprs& e) {
+                  return clamp_to_range_of(kUInt8, round(e[0] / e[1]) + cast(e[2], kFloat32));
+                }));
+  op.set_output(1, scale);
+  op.set_output(2, zero_point);
+}
+
+const Family kQuantization([](KernelTable& table) {
+  table.add("QuantizeLinear", {10, 13, 19, 21, 23, 24, 25}, quantize);
+  table.add("DequantizeLinear", {10, 13, 19, 21, 23, 24, 25}, dequantize);
+  table.add("DynamicQuantizeLinear", {11}, quantize_dynamically);
+});
+
+}  // namespace
+}  // namespace onnxc::frontend
