@@ -3,7 +3,6 @@
 #include <initializer_list>
 #include <optional>
 #include <string>
-#include <utility>
 
 #include "compiler/frontend/op.h"
 
@@ -41,6 +40,7 @@ class AxisList {
   AxisList(const Exprs& axes, int rank);
   static AxisList first(int count, int rank);
 
+  const Exprs& axes() const { return axes_; }
   int size() const { return static_cast<int>(axes_.size()); }
   Expr contains(int axis) const;
   // The value that goes with `axis`, from one for each listed axis.

@@ -85,8 +85,8 @@ Window read_window(Op& op, int spatial_rank, const Shape& kernel) {
 
 Window slide_window(Op& op, const Shape& input, const Shape& kernel) {
   Window window = read_window(op, static_cast<int>(input.size()), kernel);
-  const bool ceil_mode = op.has("ceil_mode") && op.flag("ceil_mode");
   const AutoPad auto_pad = window.auto_pad;
+  window.ceil_mode = op.flag("ceil_mode") && auto_pad == AutoPad::kNotSet;
   for (int k = 0; k < window.rank(); ++k) {
     WindowAxis& axis = window.axes[k];
     if (auto_pad == AutoPad::kSameUpper || auto_pad == AutoPad::kSameLower) {
@@ -94,7 +94,7 @@ Window slide_window(Op& op, const Shape& input, const Shape& kernel) {
       const Expr total = (axis.output - 1) * axis.stride + axis.span() - input[k];
       share_padding(axis, max(total, 0), auto_pad);
     } else {
-      const Expr count = count_windows(axis, input[k], ceil_mode && auto_pad == AutoPad::kNotSet);
+      const Expr count = count_windows(axis, input[k], window.ceil_mode);
       axis.output = as_size(count, text("the output's size on spatial axis {}", k));
     }
   }

@@ -28,6 +28,7 @@ struct WindowAxis {
 struct Window {
   std::vector<WindowAxis> axes;
   AutoPad auto_pad = AutoPad::kNotSet;
+  bool ceil_mode = false;  // the last window may hang over the end of the padding
 
   int rank() const { return static_cast<int>(axes.size()); }
   Shape kernel() const;

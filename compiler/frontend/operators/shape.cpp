@@ -78,7 +78,6 @@ Expr copy_if_zero(Expr size, Tensor x, int axis) {
 
 void reshape_operator(Op& op) {
   const Tensor x = op.input(0);
-  if (op.version() == 1) op.has_no_effect("consumed_inputs");
   const Exprs requested = read_list(op, "shape", 1).value_or(Exprs{});
   const bool allow_zero = op.flag("allowzero");
 
