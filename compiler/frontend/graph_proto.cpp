@@ -38,7 +38,12 @@ OnnxType to_type(const onnx::TypeProto& proto) {
     return type;
   }
   const auto& tensor = inner->tensor_type();
-  if (tensor.elem_type() != 0) type.element = to_element_type(tensor.elem_type());
+  if (const auto element = static_cast<ir::Type>(tensor.elem_type()); size_of(element) != 0) {
+    type.element = element;
+  } else if (tensor.elem_type() != 0) {
+    type.unsupported = text("tensors of element type {} ({})", tensor.elem_type(),
+                            onnx::TensorProto::DataType_Name(tensor.elem_type()));
+  }
   if (!tensor.has_shape()) return type;
   type.dims.emplace();
   for (const auto& dim : tensor.shape().dim()) {
@@ -70,7 +75,11 @@ class GraphConverter {
       if (has_defaults || !value->initializer) graph_.inputs.push_back(value);
     }
     convert_nodes(proto.node());
-    for (const auto& output : proto.output()) add_output(output.name(), to_type(output.type()));
+    for (const auto& info : proto.value_info()) add_hint(info);
+    for (const auto& output : proto.output()) {
+      add_hint(output);
+      add_output(output.name(), to_type(output.type()));
+    }
   }
 
   void convert(const onnx::FunctionProto& proto) {
@@ -143,6 +152,12 @@ class GraphConverter {
       return found->second.value;
     }
     return nullptr;
+  }
+
+  void add_hint(const onnx::ValueInfoProto& info) {
+    const auto found = definitions_.find(info.name());
+    if (found == definitions_.end() || found->second.producer < 0) return;
+    found->second.value->type = to_type(info.type());
   }
 
   void add_output(const std::string& name, OnnxType type) {

@@ -94,9 +94,7 @@ Operands merge(Expr condition, Branch if_true, Branch if_false) {
   region.else_block = std::move(if_false.block);
   append(std::move(region));
   for (size_t k = 0; k < results.size(); ++k) {
-    if (!elements[k]) continue;
-    const Tensor like = if_true.results[k].tensor;
-    results[k].tensor = reshape(from_elements(*elements[k], like.type()), like.shape());
+    if (elements[k]) results[k].tensor = tensor_of_scalars(*elements[k], if_true.results[k].tensor);
   }
   return results;
 }
@@ -105,6 +103,10 @@ bool travels_as_scalars(Tensor tensor) {
   const Type type = tensor.type();
   if (!tensor->elements || tensor->elements->empty() || arithmetic_type(type) != type) return false;
   return is_float(type) ? tensor->elements->size() <= kMaxScalarFloats : type != kString;
+}
+
+Tensor tensor_of_scalars(const Exprs& elements, Tensor like) {
+  return reshape(from_elements(elements, like.type()), like.shape());
 }
 
 }  // namespace onnxc::frontend

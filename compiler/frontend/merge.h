@@ -17,5 +17,6 @@ Operands merge(ir::Expr condition, Branch if_true, Branch if_false);
 
 // Whether a region is to hand the tensor on as host scalars: counters, conditions and shapes are.
 bool travels_as_scalars(ir::Tensor tensor);
+ir::Tensor tensor_of_scalars(const ir::Exprs& elements, ir::Tensor like);
 
 }  // namespace onnxc::frontend

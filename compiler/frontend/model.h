@@ -46,7 +46,7 @@ struct OnnxType {
 
 struct OnnxValue {
   std::string name;
-  OnnxType type;  // of a graph input
+  OnnxType type;  // as declared, which for a node's output is only a hint
   std::optional<ir::Constant> initializer;
   const OnnxGraph* graph = nullptr;
   int position = 0;  // in graph->values

@@ -24,10 +24,10 @@ std::optional<Shape> element_shape(Tensor sequence) {
 }
 
 Operand empty_sequence(Type type, std::optional<Shape> element_shape) {
-  CallBuilder call("sequence", "empty_sequence");
+  CallBuilder call("sequence", "empty_sequence", {type});
   const Tensor sequence = call.output("sequence", new_sequence(type, std::move(element_shape)));
   call.finish();
-  return {.tensor = sequence, .length = 0};
+  return {.tensor = sequence, .length = 0, .items = Tensors()};
 }
 
 Operand absent_like(Tensor tensor) {

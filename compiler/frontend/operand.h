@@ -16,6 +16,10 @@ struct Operand {
   ir::Expr length;
   // Of a sequence whose elements are this tensor's slices along its first axis.
   ir::Tensor stacked;
+  // Of a sequence whose elements have no known rank, the one to expect; it is checked at run time.
+  std::optional<int> expected_rank;
+  // Of a short sequence whose elements are these tensors.
+  std::optional<ir::Tensors> items;
   // Of a sequence of maps: tensor[n, k] belongs to key k of map n.
   std::optional<ir::Constant> map_keys;
 };

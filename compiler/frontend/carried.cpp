@@ -1,0 +1,172 @@
+#include "compiler/frontend/carried.h"
+
+#include <utility>
+
+#include "compiler/frontend/merge.h"
+#include "compiler/frontend/schemas.h"
+#include "compiler/ir/rewrite.h"
+
+namespace onnxc::frontend {
+
+using namespace ir;
+
+namespace {
+
+Tensor new_value_like(Tensor like, const std::optional<Shape>& shape) {
+  if (like->is_sequence) return new_sequence(like.type(), shape);
+  return Program::current().new_value(like.type(), *shape);
+}
+
+}  // namespace
+
+bool is_invariant(Expr expr, Expr loop_index) {
+  bool invariant = true;
+  walk(expr, [&](Expr part) {
+    if (part->kind == Kind::kSymbol && part->id >= loop_index->id) invariant = false;
+    return invariant;
+  });
+  return invariant;
+}
+
+Carried::Carried(Operand initial)
+    : initial_(std::move(initial)),
+      as_scalars_(travels_as_scalars(initial_.tensor)),
+      sizes_(element_shape(initial_.tensor)) {}
+
+Operand Carried::enter() {
+  if (passage_ == Passage::kUnchanged) return argument_ = initial_;
+  const Tensor like = initial_.tensor;
+  argument_ = {.present = presence_varies_ ? new_symbol(kBool, "present") : initial_.present,
+               .length = length_varies_ ? new_size("length") : initial_.length};
+  element_symbols_.clear();
+  if (as_scalars_) {
+    for (size_t k = 0; k < like->elements->size(); ++k) {
+      element_symbols_.push_back(new_symbol(like.type(), "carried"));
+    }
+    argument_.tensor = tensor_of_scalars(element_symbols_, like);
+    return argument_;
+  }
+  std::optional<Shape> shape = sizes_;
+  if (!like->is_sequence) {
+    for (Expr& size : *shape) size = exists(size) ? size : new_size("size");
+  }
+  argument_.tensor = new_value_like(like, shape);
+  return argument_;
+}
+
+bool Carried::adapt_to(const Operand& next, Expr loop_index) {
+  const Tensor initial = initial_.tensor;
+  if (next.tensor.type() != initial.type() || next.tensor->is_sequence != initial->is_sequence) {
+    refuse("a carried value starts as {}, but the body makes it {}", onnx_type_name(initial_),
+           onnx_type_name(next));
+  }
+  if (adapt_passage(next)) return true;
+  if (passage_ == Passage::kUnchanged) return false;
+  const bool presence_changed = adapt_presence(next);
+  if (is_absent(next)) return presence_changed;
+  return (initial->is_sequence ? adapt_sequence(next, loop_index) : adapt_tensor(next)) ||
+         presence_changed;
+}
+
+// Exporters pass weights and sizes through the body. Those need no carrying, and stay constants.
+bool Carried::adapt_passage(const Operand& next) {
+  const bool unchanged =
+      next.tensor.value() == argument_.tensor.value() && next.present == argument_.present;
+  if (passage_ == Passage::kChanged) return false;
+  const Passage before =
+      std::exchange(passage_, unchanged ? Passage::kUnchanged : Passage::kChanged);
+  return unchanged != (before == Passage::kUnchanged);
+}
+
+bool Carried::adapt_presence(const Operand& next) {
+  if (presence_varies_ || is_present(next) == is_present(argument_)) return false;
+  return presence_varies_ = true;
+}
+
+bool Carried::adapt_sequence(const Operand& next, Expr loop_index) {
+  bool changed = false;
+  if (has_no_elements(argument_) && !has_no_elements(next)) {
+    sizes_ = element_shape(next.tensor);
+    for (int axis = 0; sizes_ && axis < std::ssize(*sizes_); ++axis) {
+      Expr& size = (*sizes_)[axis];
+      if (exists(size) && !is_invariant(size, loop_index)) size = {};
+    }
+  } else if (sizes_ && !has_no_elements(next)) {
+    const bool same_rank = next.tensor->has_rank && next.tensor.rank() == std::ssize(*sizes_);
+    changed = !same_rank || forget_sizes_unlike(next.tensor.shape());
+    if (!same_rank) sizes_.reset();
+  }
+  if (!exists(argument_.length) || next.length == argument_.length) return changed;
+  if (length_varies_ && exists(next.length)) return changed;
+  length_varies_ = exists(next.length);
+  if (!length_varies_) initial_.length = {};
+  return true;
+}
+
+bool Carried::adapt_tensor(const Operand& next) {
+  if (next.tensor.rank() != initial_.tensor.rank()) {
+    if (!is_absent(initial_) || std::exchange(took_rank_of_next_, true)) {
+      refuse("a carried value starts with rank {}, but the body gives it rank {}",
+             initial_.tensor.rank(), next.tensor.rank());
+    }
+    initial_ = absent_like(next.tensor);
+    sizes_ = initial_.tensor.shape();
+    as_scalars_ = false;
+    return true;
+  }
+  const bool sizes_changed = forget_sizes_unlike(next.tensor.shape());
+  if (!as_scalars_ || (!sizes_changed && travels_as_scalars(next.tensor))) return sizes_changed;
+  as_scalars_ = false;
+  return true;
+}
+
+bool Carried::forget_sizes_unlike(const Shape& next) {
+  bool changed = false;
+  for (size_t axis = 0; axis < next.size(); ++axis) {
+    Expr& size = (*sizes_)[axis];
+    if (!exists(size) || size == next[axis]) continue;
+    size = {};
+    changed = true;
+  }
+  return changed;
+}
+
+void Carried::connect(Loop& loop, const Operand& next) {
+  if (passage_ == Passage::kUnchanged) return;
+  if (presence_varies_) {
+    loop.scalars.push_back({argument_.present, is_present(initial_), is_present(next)});
+  }
+  // An absent optional may hold anything, so it keeps what it held.
+  const Operand& contents = is_absent(next) ? argument_ : next;
+  if (length_varies_) loop.scalars.push_back({argument_.length, initial_.length, contents.length});
+  const Tensor argument = argument_.tensor;
+  for (size_t k = 0; k < element_symbols_.size(); ++k) {
+    loop.scalars.push_back(
+        {element_symbols_[k], (*initial_.tensor->elements)[k], (*contents.tensor->elements)[k]});
+  }
+  if (as_scalars_) return;
+  for (int axis = 0; !argument->is_sequence && axis < argument.rank(); ++axis) {
+    if (exists((*sizes_)[axis])) continue;
+    loop.scalars.push_back(
+        {argument.dim(axis), initial_.tensor.dim(axis), contents.tensor.dim(axis)});
+  }
+  result_ = new_value_like(argument, element_shape(argument));
+  loop.values.push_back(
+      {result_.value(), argument.value(), initial_.tensor.value(), contents.tensor.value()});
+}
+
+Operand Carried::leave(const Operand& next) const {
+  if (passage_ == Passage::kUnchanged) return initial_;
+  Operand result = argument_;
+  result.tensor = as_scalars_ ? tensor_of_scalars(element_symbols_, initial_.tensor) : result_;
+  // The output has the type that the body gives it.
+  if (!exists(next.present)) {
+    require(is_present(result), "it makes no trip, and a carried optional has no value");
+    result.present = {};
+  } else {
+    result.present = is_present(result);
+  }
+  return result;
+}
+
+}  // namespace onnxc::frontend

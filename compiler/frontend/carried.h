@@ -1,0 +1,49 @@
+#pragma once
+
+#include "compiler/frontend/operand.h"
+
+namespace onnxc::frontend {
+
+// Whether the expression holds no symbol of the loop with this index, which is the loop's first.
+bool is_invariant(ir::Expr expr, ir::Expr loop_index);
+
+// One value that a loop carries from trip to trip.
+//
+// It starts from the assumption that everything known about the initial value holds on every trip.
+// The body is imported under that assumption, which is then weakened to cover what the body yields,
+// until the two agree.
+class Carried {
+ public:
+  explicit Carried(Operand initial);
+
+  // The value within the body, as now assumed.
+  Operand enter();
+  // Returns whether the assumption had to change. Nodes that this adds belong before the loop.
+  bool adapt_to(const Operand& next, ir::Expr loop_index);
+  void connect(ir::Loop& loop, const Operand& next);
+  // The value after the loop.
+  Operand leave(const Operand& next) const;
+
+ private:
+  enum class Passage : uint8_t { kUntried, kUnchanged, kChanged };
+
+  bool adapt_passage(const Operand& next);
+  bool adapt_presence(const Operand& next);
+  bool adapt_sequence(const Operand& next, ir::Expr loop_index);
+  bool adapt_tensor(const Operand& next);
+  bool forget_sizes_unlike(const ir::Shape& next);
+
+  Operand initial_;
+  Passage passage_ = Passage::kUntried;
+  bool as_scalars_;
+  bool presence_varies_ = false;
+  bool length_varies_ = false;
+  bool took_rank_of_next_ = false;
+  std::optional<ir::Shape> sizes_;  // null where they vary
+
+  Operand argument_;
+  ir::Exprs element_symbols_;
+  ir::Tensor result_;
+};
+
+}  // namespace onnxc::frontend

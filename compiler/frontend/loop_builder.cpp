@@ -1,0 +1,155 @@
+#include "compiler/frontend/loop_builder.h"
+
+#include <algorithm>
+
+#include "compiler/frontend/batch_trips.h"
+#include "compiler/frontend/carried.h"
+#include "compiler/frontend/graph_importer.h"
+#include "compiler/frontend/sequences.h"
+
+namespace onnxc::frontend {
+namespace {
+
+using Body = FunctionRef<Trip(Expr, const Operands&)>;
+
+Trip settle(Loop& loop, std::vector<Carried>& carried, Body body) {
+  for (;;) {
+    loop.body = {};
+    Trip trip;
+    {
+      const Insertion insertion(loop.body);
+      Operands arguments;
+      for (Carried& value : carried) arguments.push_back(value.enter());
+      trip = body(loop.index, arguments);
+    }
+    bool changed = false;
+    for (size_t k = 0; k < carried.size(); ++k) {
+      changed |= carried[k].adapt_to(trip.carried[k], loop.index);
+    }
+    if (!changed) return trip;
+  }
+}
+
+bool has_steady_shape(Tensor element, const Loop& loop) {
+  return std::ranges::all_of(element.shape(),
+                             [&](Expr size) { return is_invariant(size, loop.index); });
+}
+
+// Each trip writes its row of one tensor, in place.
+Tensor collect_in_tensor(Loop& loop, Tensor element) {
+  const Type type = element.type();
+  const Shape shape = inserted(element.shape(), 0, as_size(loop.trip_limit, "the trip count"));
+  const Tensor initial = full(shape, type, 0);
+  const Tensor argument = Program::current().new_value(type, shape);
+  const Insertion insertion(loop.body);
+  const Tensor next = scatter(argument, element.shape(), [&](const Index& index) {
+    return Write{inserted(index, 0, loop.index), element(index)};
+  });
+  Value* result = Program::current().new_value(type, shape);
+  loop.values.push_back({result, argument.value(), initial.value(), next.value()});
+  return result;
+}
+
+Tensor collect_in_sequence(Loop& loop, Tensor element) {
+  const Type type = element.type();
+  Shape sizes = element.shape();
+  for (Expr& size : sizes) size = is_invariant(size, loop.index) ? size : Expr();
+  const Tensor initial = empty_sequence(type, sizes).tensor;
+  const Tensor argument = new_sequence(type, sizes);
+  const Insertion insertion(loop.body);
+  const Tensor next = insert({argument}, element).tensor;
+  Value* result = new_sequence(type, sizes);
+  loop.values.push_back({result, argument.value(), initial.value(), next.value()});
+  return result;
+}
+
+// Appends the loop, and returns a sequence for each of the tensors that a trip yields.
+Operands finish(Loop loop, const Tensors& elements) {
+  const bool is_counted = proven(loop.condition);
+  const auto fits_tensor = [&](Tensor element) {
+    return is_counted && element.type() != kString && has_steady_shape(element, loop);
+  };
+  const Expr length = is_counted ? loop.trip_limit : Expr();
+  Tensors collected;
+  if (std::ranges::all_of(elements, fits_tensor) && can_batch_trips(loop)) {
+    collected = batch_trips(loop, elements);
+  } else {
+    for (const Tensor element : elements) {
+      collected.push_back(fits_tensor(element) ? collect_in_tensor(loop, element)
+                                               : collect_in_sequence(loop, element));
+    }
+    append(std::move(loop));
+  }
+  Operands sequences;
+  for (const Tensor all : collected) {
+    sequences.push_back(all->is_sequence ? Operand{.tensor = all, .length = length} : unstack(all));
+  }
+  return sequences;
+}
+
+}  // namespace
+
+LoopResults build_loop(Expr trip_limit, Expr start, const Operands& initial, Body body) {
+  trip_limit = max(trip_limit, 0);
+  const int64_t last_index = std::clamp<int64_t>(trip_limit->bounds.high - 1, 0, kMaxSize);
+  Loop loop{.index = new_symbol(kInt64, "trip", {0, last_index})};
+  std::vector<Carried> carried(initial.begin(), initial.end());
+  const Trip trip = settle(loop, carried, body);
+
+  if (proven(trip.go_on)) {
+    loop.trip_limit = select(start, trip_limit, 0);
+    loop.condition = boolean(true);
+  } else {
+    loop.trip_limit = trip_limit;
+    loop.condition = new_symbol(kBool, "go_on");
+    loop.scalars.push_back({loop.condition, start, trip.go_on});
+  }
+  for (size_t k = 0; k < carried.size(); ++k) carried[k].connect(loop, trip.carried[k]);
+
+  LoopResults results{.collected = finish(std::move(loop), trip.collected)};
+  for (size_t k = 0; k < carried.size(); ++k) {
+    results.carried.push_back(carried[k].leave(trip.carried[k]));
+  }
+  return results;
+}
+
+const OnnxGraph& graph_attribute(const Op& op, const std::string& name) {
+  return *op.node().find(name)->graph;
+}
+
+Trip import_trip(Op& op, const Operands& arguments, const Operands& carried, int first_carried) {
+  const OnnxGraph& body = graph_attribute(op, "body");
+  if (body.inputs.size() != arguments.size()) {
+    throw StaticError(
+        text("its body has {} inputs, expected {}", body.inputs.size(), arguments.size()));
+  }
+  const size_t needed = first_carried + std::max(op.node().outputs.size(), carried.size());
+  if (body.outputs.size() < needed) {
+    throw StaticError(text("its body has {} outputs, expected {}", body.outputs.size(), needed));
+  }
+  const Operands outputs = op.importer().import_graph(
+      body, arguments, Insertion::current().block(), [&](const Operands& results) {
+        for (size_t k = 0; k < carried.size(); ++k) {
+          if (carried[k].tensor->is_sequence) continue;
+          require_rank(results[first_carried + k].tensor, carried[k].tensor.rank(),
+                       "a carried value");
+        }
+      });
+
+  const auto first_collected = outputs.begin() + first_carried + std::ssize(carried);
+  Trip trip{.carried = {outputs.begin() + first_carried, first_collected}};
+  for (auto output = first_collected; output != outputs.end(); ++output) {
+    if (output->tensor->is_sequence || exists(output->present)) {
+      refuse("output {} of its body must be a tensor", output - outputs.begin());
+    }
+    trip.collected.push_back(output->tensor);
+  }
+  if (first_carried == 1) {
+    const Tensor go_on = outputs.front().tensor;
+    if (go_on.type() != kBool || go_on->is_sequence) refuse("its body's condition is not a bool");
+    trip.go_on = read_scalar(go_on);
+  }
+  return trip;
+}
+
+}  // namespace onnxc::frontend

@@ -1,0 +1,22 @@
+#pragma once
+
+#include <cstring>
+
+#include "onnxc/context.h"
+#include "onnxc/sequence_kernels.h"
+
+namespace onnxc {
+
+inline void copy_rows(Context&, const RowCopy& copy) {
+  if (copy.row_bytes == 0) return;
+  for (int64_t row = 0; row < copy.rows; ++row) {
+    std::memcpy(static_cast<char*>(copy.to) + row * copy.to_pitch,
+                static_cast<const char*>(copy.from) + row * copy.from_pitch, copy.row_bytes);
+  }
+}
+
+namespace cpu {
+using namespace sequence_kernels;
+}
+
+}  // namespace onnxc
