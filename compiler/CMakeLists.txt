@@ -19,3 +19,4 @@ set_source_files_properties(../codegen/templates.cpp PROPERTIES
 # Constant folding runs over every weight, so it is optimised in every build type.
 file(GLOB evaluator_sources CONFIGURE_DEPENDS ir/evaluate*.cpp)
 set_source_files_properties(${evaluator_sources} PROPERTIES COMPILE_OPTIONS -O2)
+add_subdirectory(driver)

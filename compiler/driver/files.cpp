@@ -1,0 +1,103 @@
+#include "compiler/driver/files.h"
+
+#include <llvm/ADT/SmallString.h>
+#include <llvm/Support/FileSystem.h>
+#include <llvm/Support/MemoryBuffer.h>
+#include <llvm/Support/Path.h>
+#include <llvm/Support/raw_ostream.h>
+
+#include <algorithm>
+
+#include "compiler/support/error.h"
+
+namespace onnxc::driver {
+namespace {
+
+namespace fs = llvm::sys::fs;
+
+void check(std::error_code error, const char* action, const std::string& path) {
+  if (error) refuse("cannot {} '{}': {}", action, path, error.message());
+}
+
+std::string temporary_folder() {
+  llvm::SmallString<128> path;
+  llvm::sys::path::system_temp_directory(/*erasedOnReboot=*/true, path);
+  return std::string(path);
+}
+
+}  // namespace
+
+std::string read_file(const std::string& path) {
+  const auto buffer = llvm::MemoryBuffer::getFile(path);
+  check(buffer.getError(), "read", path);
+  return (*buffer)->getBuffer().str();
+}
+
+void write_file(const std::string& path, std::string_view contents) {
+  write_file(path, [&](Sink sink) { sink(contents); });
+}
+
+void write_file(const std::string& path, FunctionRef<void(Sink)> produce) {
+  std::error_code error;
+  llvm::raw_fd_ostream stream(path, error);
+  check(error, "write", path);
+  produce([&](std::string_view bytes) { stream << bytes; });
+  stream.close();
+  error = stream.error();
+  stream.clear_error();  // or the destructor aborts
+  check(error, "write", path);
+}
+
+void copy_file(const std::string& from, const std::string& to) { write_file(to, read_file(from)); }
+
+void make_folder(const std::string& path) { check(fs::create_directories(path), "create", path); }
+
+std::string folder_of(const std::string& path) {
+  const llvm::StringRef folder = llvm::sys::path::parent_path(path);
+  return folder.empty() ? "." : folder.str();
+}
+
+std::string name_of_file(const std::string& path) { return llvm::sys::path::filename(path).str(); }
+
+std::vector<std::string> list_folder(const std::string& path) {
+  std::vector<std::string> entries;
+  std::error_code error;
+  for (fs::directory_iterator entry(path, error), end; !error && entry != end;
+       entry.increment(error)) {
+    entries.push_back(entry->path());
+  }
+  check(error, "list", path);
+  std::ranges::sort(entries);
+  return entries;
+}
+
+ScratchFolder::ScratchFolder() : ScratchFolder(temporary_folder()) {}
+
+ScratchFolder::ScratchFolder(const std::string& parent) {
+  make_folder(parent);
+  llvm::SmallString<128> pattern(parent + "/.onnxc-XXXXXX");
+  check(fs::make_absolute(pattern), "find", parent);
+  path_ = std::string(pattern);
+  if (!mkdtemp(path_.data())) check(llvm::errnoAsErrorCode(), "write in", parent);
+}
+
+ScratchFolder::~ScratchFolder() { static_cast<void>(fs::remove_directories(path_)); }
+
+OutputFiles::OutputFiles(const std::string& folder) : folder_(folder), staging_(folder) {}
+
+std::string OutputFiles::stage(const std::string& name) {
+  const std::string target = folder_ + "/" + name;
+  if (fs::exists(target) && !fs::is_regular_file(target)) {
+    refuse("cannot write '{}': it is not a regular file", target);
+  }
+  names_.push_back(name);
+  return staging_ / name;
+}
+
+void OutputFiles::publish() {
+  for (const std::string& name : names_) {
+    check(fs::rename(staging_ / name, folder_ + "/" + name), "write", folder_ + "/" + name);
+  }
+}
+
+}  // namespace onnxc::driver

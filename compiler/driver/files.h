@@ -1,0 +1,57 @@
+#pragma once
+
+#include <string>
+#include <string_view>
+#include <vector>
+
+#include "compiler/support/function_ref.h"
+
+// Files for the commands. Every failure is a CompileError that names the path.
+namespace onnxc::driver {
+
+using Sink = FunctionRef<void(std::string_view)>;
+
+std::string read_file(const std::string& path);
+void write_file(const std::string& path, std::string_view contents);
+void write_file(const std::string& path, FunctionRef<void(Sink)> produce);
+void copy_file(const std::string& from, const std::string& to);
+void make_folder(const std::string& path);  // with its parents
+
+std::string folder_of(const std::string& path);
+std::string name_of_file(const std::string& path);
+
+// Paths of the entries, sorted.
+std::vector<std::string> list_folder(const std::string& path);
+
+// A new folder that is removed with its contents.
+class ScratchFolder {
+ public:
+  ScratchFolder();  // in the system's temporary folder
+  explicit ScratchFolder(const std::string& parent);
+  ScratchFolder(const ScratchFolder&) = delete;
+  ScratchFolder& operator=(const ScratchFolder&) = delete;
+  ~ScratchFolder();
+
+  const std::string& path() const { return path_; }
+  std::string operator/(std::string_view name) const { return path_ + "/" + std::string(name); }
+
+ private:
+  std::string path_;
+};
+
+// Files that appear together and complete, or not at all.
+class OutputFiles {
+ public:
+  explicit OutputFiles(const std::string& folder);
+
+  // Where to write the file that publish() will move to `name` in the folder.
+  std::string stage(const std::string& name);
+  void publish();
+
+ private:
+  std::string folder_;
+  ScratchFolder staging_;
+  std::vector<std::string> names_;
+};
+
+}  // namespace onnxc::driver
