@@ -71,7 +71,10 @@ def write(case: Case, root: Path) -> Path:
     for number, (inputs, outputs) in enumerate(case.runs):
         data = folder / f"test_data_set_{number}"
         data.mkdir()
-        for kind, ports, values in ("input", graph.input, inputs), ("output", graph.output, outputs):
+        for kind, ports, values in (
+            ("input", graph.input, inputs),
+            ("output", graph.output, outputs),
+        ):
             for position, value in enumerate(values):
                 (data / f"{kind}_{position}.pb").write_bytes(serialize(value, ports[position].type))
     return folder

@@ -38,9 +38,8 @@ Expr celu(Op& op, Expr x) {
 Expr gelu(Op& op, Expr x) {
   using std::numbers::inv_sqrtpi;
   using std::numbers::sqrt2;
-  const std::string approximate = op.string("approximate");
-  if (approximate == "none") return x * 0.5 * (erf(x * (1 / sqrt2)) + 1);
-  if (approximate != "tanh") refuse("approximate is '{}', expected none or tanh", approximate);
+  const bool is_exact = read_choice(op, "approximate", {"none", "tanh"}) == 0;
+  if (is_exact) return x * 0.5 * (erf(x * (1 / sqrt2)) + 1);
   // (1 + tanh(u)) / 2 is sigmoid(2u), which does not cancel for negative u.
   return x * sigmoid(x * (square(x) * 0.044715 + 1) * (2 * sqrt2 * inv_sqrtpi));
 }

@@ -2,6 +2,7 @@
 
 #include "compiler/frontend/kernel_table.h"
 #include "compiler/frontend/operators/formulas.h"
+#include "compiler/frontend/parameters.h"
 
 namespace onnxc::frontend {
 namespace {
@@ -105,11 +106,8 @@ void raise(Op& op) {
 }
 
 void bit_shift(Op& op) {
-  const std::string direction = op.string("direction");
-  if (direction != "LEFT" && direction != "RIGHT") {
-    refuse("direction is '{}', expected LEFT or RIGHT", direction);
-  }
-  lower_primitive(op, direction == "LEFT" ? kShiftLeft : kShiftRight);
+  const bool is_left = read_choice(op, "direction", {"LEFT", "RIGHT"}) == 0;
+  lower_primitive(op, is_left ? kShiftLeft : kShiftRight);
 }
 
 void reciprocal(Op& op) {

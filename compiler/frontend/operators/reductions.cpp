@@ -25,22 +25,14 @@ Axes fixed_axes(AxisFlags reduced) {
 
 Axes run_time_axes(const Exprs& axes, int rank) {
   if (std::ssize(axes) > rank) refuse("there are {} axes for a rank of {}", axes.size(), rank);
-  AxisFlags reduced(rank, boolean(false));
-  for (const Expr axis : axes) {
-    require(axis >= -rank && axis < rank, "axis {} is out of range for rank {}", {axis, rank});
-    Expr is_repeated = boolean(false);
-    for (int candidate = 0; candidate < rank; ++candidate) {
-      const Expr is_named = eq(axis, candidate) || eq(axis, candidate - rank);
-      is_repeated = is_repeated || (is_named && reduced[candidate]);
-      reduced[candidate] = reduced[candidate] || is_named;
-    }
-    require(!is_repeated, "axis {} is repeated", {axis});
-  }
-  return {reduced, rank - static_cast<int>(axes.size())};
+  const AxisList list(axes, rank);
+  AxisFlags reduced;
+  for (int axis = 0; axis < rank; ++axis) reduced.push_back(list.contains(axis));
+  return {reduced, rank - list.size()};
 }
 
 Axes read_axes(Op& op, int rank) {
-  const Exprs axes = op.has_input(1) ? read_integers(op.input(1)) : to_exprs(op.integers("axes"));
+  const Exprs axes = read_list(op, "axes", 1).value_or(Exprs{});
   const bool none_when_empty = op.flag("noop_with_empty_axes");
   if (axes.empty()) return fixed_axes(AxisFlags(rank, boolean(!none_when_empty)));
   if (const auto known = as_integers(axes)) return fixed_axes(flag_axes(rank, *known));

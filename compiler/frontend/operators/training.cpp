@@ -43,10 +43,10 @@ Tensor likelihood_loss(Op& op, Tensor log_probabilities) {
     return -log_probabilities(inserted(i, 1, target)) * weight(i, target);
   });
 
-  const std::string reduction = op.string("reduction");
-  if (reduction == "none") return losses;
-  if (reduction == "sum") return total_of(losses);
-  if (reduction != "mean") refuse("reduction is '{}', expected none, sum or mean", reduction);
+  enum class Reduction { kNone, kSum, kMean };
+  const auto reduction = read_enum<Reduction>(op, "reduction", {"none", "sum", "mean"});
+  if (reduction == Reduction::kNone) return losses;
+  if (reduction == Reduction::kSum) return total_of(losses);
   return map(total_of(losses), total_of(for_each_target(weight)), type,
              [](Expr loss, Expr total_weight) { return loss / total_weight; });
 }
@@ -117,14 +117,11 @@ Exprs adam(Op& op, const Step& step) {
 }
 
 Exprs momentum(Op& op, const Step& step) {
-  const std::string mode = op.string("mode");
-  if (mode != "standard" && mode != "nesterov") {
-    refuse("mode is '{}', expected standard or nesterov", mode);
-  }
+  const bool looks_ahead = read_choice(op, "mode", {"standard", "nesterov"}) == 1;
   const double alpha = op.real("alpha");
   const Expr push = select(step.count > 0, step.gradient * op.real("beta"), step.gradient);
   const Expr velocity = step.state[0] * alpha + push;
-  const Expr direction = mode == "nesterov" ? step.gradient + velocity * alpha : velocity;
+  const Expr direction = looks_ahead ? step.gradient + velocity * alpha : velocity;
   return {step.x - step.rate * direction, velocity};
 }
 

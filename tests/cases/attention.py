@@ -1,0 +1,101 @@
+"""Attention and RotaryEmbedding."""
+
+import numpy as np
+
+from .formulas import formula_case, precisely, softmax
+from .harness import cases, uniform
+
+
+def scores_of(q, k):
+    return q @ k.repeat(q.shape[1] // k.shape[1], 1).swapaxes(2, 3) / np.sqrt(q.shape[3])
+
+
+def weigh(scores, v):
+    return softmax(scores) @ v.repeat(scores.shape[1] // v.shape[1], 1)
+
+
+def by_heads(x, heads):
+    return x.reshape(*x.shape[:2], heads, x.shape[2] // heads).swapaxes(1, 2)
+
+
+def merged(x):
+    return x.swapaxes(1, 2).reshape(len(x), x.shape[2], -1)
+
+
+@cases
+def attention_with_cache(rng):
+    def decode(q, k, v, past_k, past_v):
+        k = np.concatenate([past_k, by_heads(k, 2)], 2)
+        v = np.concatenate([past_v, by_heads(v, 2)], 2)
+        is_visible = np.tri(q.shape[1], k.shape[2], past_k.shape[2], bool)
+        return merged(weigh(np.where(is_visible, scores_of(by_heads(q, 6), k), -np.inf), v)), k, v
+
+    node = 'y, keys, values = Attention<q_num_heads=6, kv_num_heads=2, is_causal=1>(q, k, v, "", pk, pv)'
+    feeds = [
+        [uniform(rng, b, s, width) for width in (48, 16, 10)]
+        + [uniform(rng, b, 2, past, width) for width in (8, 5)]
+        for b, s, past in [(2, 5, 0), (1, 1, 19), (2, 3, 4)]
+    ]
+    inputs = (
+        "float[b, s, 48] q, float[b, s, 16] k, float[b, s, 10] v, "
+        "float[b, 2, p, 8] pk, float[b, 2, p, 5] pv"
+    )
+    yield formula_case("attention_with_cache", 23, inputs, {node: precisely(decode)}, feeds)
+
+
+@cases
+def attention_masks(rng):
+    def keeping(allowed):
+        return precisely(
+            lambda q, k, m, n: weigh(np.where(allowed(m, n), scores_of(q, k), -np.inf), k)
+        )
+
+    def capped(q, k, m, n):
+        scores = np.where(m, 0.5 * np.tanh(2 * scores_of(q, k)), -np.inf)
+        return weigh(scores, k), scores
+
+    nodes = {
+        "masked = Attention(q, k, k, m)": keeping(lambda m, n: m),
+        "causal = Attention<is_causal=1>(q, k, k, m)": keeping(
+            lambda m, n: m & np.tri(*m.shape[1:], dtype=bool)
+        ),
+        'padded = Attention(q, k, k, "", "", "", n)': keeping(
+            lambda m, n: np.arange(m.shape[2]) < n[:, None, None, None]
+        ),
+        'y, "", "", scores = Attention<softcap=0.5, qk_matmul_output_mode=2>(q, k, k, m)': precisely(
+            capped
+        ),
+    }
+    feeds = []
+    for s, t, d in (3, 7, 4), (9, 2, 19):
+        mask = rng.random((4, s, t)) < 0.6
+        mask[..., 0] = True
+        feeds.append([uniform(rng, 2, 4, s, d), uniform(rng, 2, 2, t, d), mask, np.array([1, t])])
+    inputs = "float[2, 4, s, d] q, float[2, 2, t, d] k, bool[4, s, t] m, int64[2] n"
+    yield formula_case("attention_masks", 24, inputs, nodes, feeds)
+
+
+@cases
+def rotary_embedding(rng):
+    def rotated(first, second):
+        def formula(x, cos, sin, positions):
+            y = by_heads(x, 2).copy()
+            turned = (y[..., first] + 1j * y[..., second]) * (cos + 1j * sin)[positions][:, None]
+            y[..., first], y[..., second] = turned.real, turned.imag
+            return merged(y)
+
+        return precisely(formula)
+
+    common = "num_heads=2, rotary_embedding_dim=6"
+    nodes = {
+        f"halves = RotaryEmbedding<{common}>(x, c, s, p)": rotated([0, 1, 2], [3, 4, 5]),
+        f"pairs = RotaryEmbedding<{common}, interleaved=1>(x, c, s, p)": rotated(
+            [0, 2, 4], [1, 3, 5]
+        ),
+    }
+    feeds = [
+        [uniform(rng, b, n, 20), uniform(rng, 9, 3), uniform(rng, 9, 3), rng.integers(0, 9, (b, n))]
+        for b, n in [(2, 5), (1, 1)]
+    ]
+    inputs = "float[b, n, 20] x, float[9, 3] c, float[9, 3] s, int64[b, n] p"
+    yield formula_case("rotary_embedding", 23, inputs, nodes, feeds)
