@@ -122,16 +122,22 @@ Expr checked(Expr index, Expr extent, std::string where);
 Expr reduce(Primitive combine, const Index& variables, Expr body);
 Expr identity_of(Primitive combine, Type type);
 
-// On integers, / and % round toward zero as in C++. Both sides of && and || are evaluated.
+// On integers, / and % round toward zero as in C++. Between two expressions, && and || build
+// an expression that evaluates both. `!x` tests for null; negation is logical_not(x).
 inline Expr operator+(Expr a, Expr b) { return apply(Primitive::kAdd, a, b); }
 inline Expr operator-(Expr a, Expr b) { return apply(Primitive::kSub, a, b); }
 inline Expr operator*(Expr a, Expr b) { return apply(Primitive::kMul, a, b); }
 inline Expr operator/(Expr a, Expr b) { return apply(Primitive::kDiv, a, b); }
 inline Expr operator%(Expr a, Expr b) { return apply(Primitive::kRem, a, b); }
 inline Expr operator-(Expr a) { return apply(Primitive::kNeg, a); }
-inline Expr operator!(Expr a) { return apply(Primitive::kNot, a); }
-inline Expr operator&&(Expr a, Expr b) { return apply(Primitive::kAnd, a, b); }
-inline Expr operator||(Expr a, Expr b) { return apply(Primitive::kOr, a, b); }
+template <std::same_as<Expr> Both>
+Expr operator&&(Both a, Both b) {
+  return apply(Primitive::kAnd, a, b);
+}
+template <std::same_as<Expr> Both>
+Expr operator||(Both a, Both b) {
+  return apply(Primitive::kOr, a, b);
+}
 inline Expr operator<(Expr a, Expr b) { return apply(Primitive::kLess, a, b); }
 inline Expr operator<=(Expr a, Expr b) { return apply(Primitive::kLessEqual, a, b); }
 inline Expr operator>(Expr a, Expr b) { return b < a; }

@@ -95,7 +95,7 @@ void reshape_operator(Op& op) {
   const Expr infers = inferred_count > 0;
   require(infers || eq(x.count(), product(sizes)), "cannot reshape {} elements to {}",
           {x.count(), product(sizes)});
-  require(!infers || (denominator > 0 && eq(numerator % denominator, 0)),
+  require(logical_not(infers) || (denominator > 0 && eq(numerator % denominator, 0)),
           "cannot infer size -1: {} elements do not divide by {}", {x.count(), product(sizes)});
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
     sizes[axis] = as_size(select(eq(requested[axis], -1), numerator / denominator, sizes[axis]),
@@ -153,7 +153,7 @@ Shape squeeze_ones(Shape sizes, std::optional<int> declared_rank) {
           {kept, rank});
   if (rank == most) return sizes;
   if (rank == least) {
-    for (Expr& flag : dropped) flag = boolean(!proven(!flag));
+    for (Expr& flag : dropped) flag = boolean(!proven(logical_not(flag)));
   }
   return remaining_sizes(sizes, dropped, rank);
 }

@@ -1,0 +1,80 @@
+#pragma once
+
+#include <map>
+#include <string>
+#include <vector>
+
+#include "codegen/expr_printer.h"
+
+namespace onnxc::codegen {
+
+// for (loops...) if (condition) output[offset] = value, or = combine(output[offset], value).
+// Every load is flat. Loops are split and merged to leave as few as possible, with no division
+// that can be avoided, and none has the constant extent 1; so there may be no loop at all.
+struct LoopNest {
+  const ir::Value* output;
+  ir::Index loops;
+  ir::Expr condition;
+  ir::Expr offset;
+  ir::Expr value;
+  std::optional<ir::Primitive> combine;
+  bool independent = true;  // no two trips write one element
+};
+
+LoopNest loop_nest(const ir::Compute& compute);
+LoopNest loop_nest(const ir::Scatter& scatter);  // the updates; the output holds `initial` by then
+// Keeps the two loops, over rows and columns, as they are.
+LoopNest loop_nest(const ir::Argument& epilogue);
+
+// How many of the outer loops a reduction depends on.
+size_t level_of(ir::Expr reduction, const ir::Index& loops);
+
+// Collects a kernel's parameters as its body asks for them. The output is always named "out".
+class KernelParameters : public Environment {
+ public:
+  explicit KernelParameters(const ir::Value* output) : output_(output) {}
+
+  std::string scalar(ir::Expr expr) override;
+  std::string tensor(const ir::Value* value) override;
+
+  // Both in the order output, tensors, scalars.
+  std::vector<std::string> declarations() const;
+  std::vector<std::string> arguments(ExprPrinter& caller) const;
+
+  const std::vector<const ir::Value*>& tensors() const { return tensors_; }
+
+ private:
+  const ir::Value* output_;
+  std::vector<const ir::Value*> tensors_;
+  ir::Exprs scalars_;
+};
+
+// The functions of a generated file. Kernels with the same text, as in repeated layers, are one.
+class KernelSet {
+ public:
+  // Defines `qualifiers name(parameters) { body }` unless it exists, and returns its name.
+  std::string add(const std::string& qualifiers, const std::vector<std::string>& parameters,
+                  const std::string& body, const std::string& comment, bool per_isa = false);
+
+  const std::string& functions() const { return functions_.str(); }
+  const std::string& per_isa_functions() const { return per_isa_functions_.str(); }
+
+ private:
+  std::map<std::string, std::string> names_;
+  Writer functions_;
+  Writer per_isa_functions_;
+};
+
+// What a schedule adds a kernel to, and where it writes the statement that starts it.
+struct LaunchSite {
+  KernelSet& kernels;
+  ExprPrinter& caller;  // of execute(); its environment names tensors on the kernel's device
+  std::string comment;  // names the ONNX nodes
+};
+
+void emit_cpu_kernel(const LoopNest& nest, const LaunchSite& site);
+// Returns a lambda for onnxc::cpu::Epilogue.
+std::string emit_cpu_epilogue(const LoopNest& nest, const LaunchSite& site);
+void emit_cuda_kernel(const LoopNest& nest, const LaunchSite& site);
+
+}  // namespace onnxc::codegen

@@ -1,0 +1,91 @@
+#include "compiler/ir/expr_pool.h"
+
+#include <algorithm>
+#include <bit>
+#include <iterator>
+
+#include "compiler/ir/interval.h"
+#include "compiler/ir/program.h"
+
+namespace onnxc::ir {
+namespace {
+
+// Loaded integers may hold anything, until something confines them to a modest range.
+bool may_wrap(const ExprNode& node) {
+  if (node.type != kInt64 || node.kind == Kind::kChecked || node.kind == Kind::kVariable) {
+    return false;
+  }
+  if (node.bounds.low >= -kMaxSize && node.bounds.high <= kMaxSize) return false;
+  if (node.kind == Kind::kSelect) return node.operands[1]->is_data || node.operands[2]->is_data;
+  if (node.kind == Kind::kCast || node.kind == Kind::kBitCast)
+    return !node.variables.empty() || node.has_load;
+  return node.kind == Kind::kLoad || node.kind == Kind::kReduce ||
+         (node.kind == Kind::kApply && node.primitive >= Primitive::kPow) ||
+         std::ranges::any_of(node.operands, [](Expr operand) { return operand->is_data; });
+}
+
+void derive_facts(ExprNode& node) {
+  node.has_symbol = node.kind == Kind::kSymbol;
+  node.has_load = node.kind == Kind::kLoad;
+  node.has_reduce = node.kind == Kind::kReduce;
+  node.has_check = node.kind == Kind::kChecked;
+  for (const Expr operand : node.operands) {
+    node.has_symbol |= operand->has_symbol;
+    Exprs merged;
+    std::ranges::set_union(node.variables, operand->variables, std::back_inserter(merged),
+                           created_before);
+    node.variables = std::move(merged);
+    if (node.kind == Kind::kVariable) continue;  // its extent is not evaluated where it is used
+    node.depth = std::max(node.depth, operand->depth + 1);
+    node.has_load |= operand->has_load;
+    node.has_reduce |= operand->has_reduce;
+    node.has_check |= operand->has_check;
+  }
+  if (node.kind == Kind::kVariable) node.variables.emplace_back(&node);
+  if (node.kind == Kind::kReduce) {
+    for (size_t k = 1; k < node.operands.size(); ++k) std::erase(node.variables, node.operands[k]);
+  }
+  if (node.kind != Kind::kSymbol) node.bounds = bounds_of(node);
+  node.is_data = may_wrap(node);
+}
+
+}  // namespace
+
+size_t ExprPool::Hash::operator()(const ExprNode* node) const {
+  size_t hash = static_cast<size_t>(node->kind) << 16 | static_cast<size_t>(node->primitive) << 8 |
+                static_cast<size_t>(node->type);
+  const auto mix = [&](uint64_t word) { hash = (std::rotl(hash, 23) ^ word) * 0x9E3779B97F4A7C15; };
+  for (const Expr operand : node->operands) mix(operand->id);
+  mix(node->constant.integer);
+  mix(std::bit_cast<uint64_t>(node->constant.real));
+  if (node->value) mix(node->value->id);
+  return hash;
+}
+
+bool ExprPool::Same::operator()(const ExprNode* a, const ExprNode* b) const {
+  return a->kind == b->kind && a->primitive == b->primitive && a->type == b->type &&
+         a->flat == b->flat && a->value == b->value && a->constant.integer == b->constant.integer &&
+         std::bit_cast<uint64_t>(a->constant.real) == std::bit_cast<uint64_t>(b->constant.real) &&
+         a->operands == b->operands && a->label == b->label;
+}
+
+Expr ExprPool::intern(ExprNode node) {
+  if (const auto found = index_.find(&node); found != index_.end()) return Expr(*found);
+  ExprNode& stored = nodes_.emplace_back(std::move(node));
+  stored.id = static_cast<uint32_t>(nodes_.size());
+  derive_facts(stored);
+  index_.insert(&stored);
+  return Expr(&stored);
+}
+
+Expr intern(ExprNode node) { return Program::current().exprs().intern(std::move(node)); }
+
+Expr raw_apply(Primitive primitive, Exprs operands) {
+  const Type type = is_comparison(primitive) ? kBool : operands[0].type();
+  return intern({.kind = Kind::kApply,
+                 .primitive = primitive,
+                 .type = type,
+                 .operands = std::move(operands)});
+}
+
+}  // namespace onnxc::ir

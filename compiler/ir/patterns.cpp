@@ -1,0 +1,110 @@
+#include "compiler/ir/patterns.h"
+
+#include <algorithm>
+
+#include "compiler/ir/polynomial.h"
+
+namespace onnxc::ir {
+
+Index without_unit_loops(const Index& variables) {
+  Index index = variables;
+  for (Expr& position : index) {
+    if (extent_of(position).as_integer() == 1) position = 0;
+  }
+  return index;
+}
+
+Shape extents_of(const Index& variables) {
+  Shape extents;
+  for (const Expr variable : variables) extents.push_back(extent_of(variable));
+  return extents;
+}
+
+Exprs find_all(Expr expr, Kind kind) {
+  Exprs found;
+  walk(expr, [&](Expr part) {
+    if (part->kind == kind) found.push_back(part);
+    if (kind == Kind::kLoad) return part->has_load;
+    if (kind == Kind::kReduce) return part->has_reduce;
+    return kind != Kind::kSymbol || part->has_symbol;
+  });
+  return found;
+}
+
+Exprs loads_of(Expr expr, const Value* tensor) {
+  Exprs loads = find_all(expr, Kind::kLoad);
+  std::erase_if(loads, [&](Expr load) { return load->value != tensor; });
+  return loads;
+}
+
+bool depends_on(Expr expr, Expr variable) {
+  return std::ranges::binary_search(expr->variables, variable, created_before);
+}
+
+Expr stride_of(Expr offset, Expr variable) {
+  if (!depends_on(offset, variable)) return 0;
+  const Polynomial polynomial(offset);
+  std::vector<Polynomial::Term> stride;
+  for (Polynomial::Term term : polynomial.terms()) {
+    const size_t degree = std::erase(term.factors, variable);
+    const auto hides_variable = [&](Expr factor) { return depends_on(factor, variable); };
+    if (degree > 1 || std::ranges::any_of(term.factors, hides_variable)) return {};
+    if (degree == 1) stride.push_back(std::move(term));
+  }
+  return Polynomial(std::move(stride)).to_expr();
+}
+
+std::optional<Affine> as_affine(Expr offset, const Index& variables) {
+  Affine affine;
+  for (const Expr variable : variables) {
+    const Expr stride = stride_of(offset, variable);
+    const auto varies = [&](Expr other) { return depends_on(stride, other); };
+    if (!stride || std::ranges::any_of(variables, varies)) return std::nullopt;
+    affine.strides.push_back(stride);
+  }
+  affine.base = substitute(offset, variables, Index(variables.size(), 0));
+  return affine;
+}
+
+Expr offset_of(Expr load) {
+  return load->flat ? load->operands[0] : flatten(load->operands, load->value->shape);
+}
+
+bool is_view(const Compute& compute) {
+  return compute.body->kind == Kind::kLoad && !compute.body->has_check &&
+         std::ranges::none_of(compute.body->operands, [](Expr x) { return x->has_load; });
+}
+
+Expr output_offset(const Compute& compute) {
+  return flatten(without_unit_loops(compute.variables), compute.output->shape);
+}
+
+double estimate(Expr size) {
+  static constexpr int64_t kTypicalSize = 64;
+  const Expr typical = !size->has_symbol ? size : rewrite(size, [](Expr part) {
+    if (part->kind != Kind::kSymbol) return Expr();
+    if (!is_integer(part.type())) return cast(Expr(1), part.type());
+    return cast(Expr(std::clamp(kTypicalSize, part->bounds.low, part->bounds.high)), part.type());
+  });
+  return typical.as_real().value_or(kTypicalSize);
+}
+
+double cost_of(Expr expr) {
+  double cost = 0;
+  walk(expr, [&](Expr part) {
+    if (part->kind == Kind::kReduce) {
+      cost += estimate(product(extents_of(variables_of(part)))) * (1 + cost_of(part->operands[0]));
+      return false;
+    }
+    if (is_host_scalar(part) || part->kind == Kind::kVariable) return false;
+    if (part->kind != Kind::kApply) {
+      cost += 1;
+    } else if (!is_index(part)) {
+      cost += info(part->primitive).cost;
+    }
+    return true;
+  });
+  return cost;
+}
+
+}  // namespace onnxc::ir

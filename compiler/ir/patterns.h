@@ -1,0 +1,39 @@
+#pragma once
+
+#include "compiler/ir/expr_pool.h"
+#include "compiler/ir/rewrite.h"
+
+// Questions that passes and schedules ask about expressions.
+namespace onnxc::ir {
+
+// The variables, with 0 for each whose extent is 1.
+Index without_unit_loops(const Index& variables);
+Shape extents_of(const Index& variables);
+
+// The distinct subexpressions of one kind, outermost first.
+Exprs find_all(Expr expr, Kind kind);
+Exprs loads_of(Expr expr, const Value* tensor);
+
+// The loop variables of a kReduce.
+inline Index variables_of(Expr reduction) {
+  return {reduction->operands.begin() + 1, reduction->operands.end()};
+}
+
+// How far `offset` moves when `variable` grows by 1; null unless that is the same everywhere.
+Expr stride_of(Expr offset, Expr variable);
+
+// A function of symbols alone, which the host can work out.
+inline bool is_host_scalar(Expr expr) {
+  return expr->variables.empty() && !expr->has_load && !expr->has_reduce && !expr->has_check;
+}
+
+// Whether a Compute only rearranges the elements of one tensor.
+bool is_view(const Compute& compute);
+
+// The row-major offset of the element that a Compute writes.
+Expr output_offset(const Compute& compute);
+
+// The work of one evaluation, in additions, without index arithmetic.
+double cost_of(Expr expr);
+
+}  // namespace onnxc::ir

@@ -1,0 +1,92 @@
+#include <algorithm>
+#include <unordered_set>
+
+#include "compiler/ir/patterns.h"
+
+namespace onnxc::ir {
+namespace {
+
+class Rewriter {
+ public:
+  explicit Rewriter(FunctionRef<Expr(Expr)> replace) : replace_(replace) {}
+
+  Expr operator()(Expr expr) {
+    if (const auto found = done_.find(expr); found != done_.end()) return found->second;
+    Expr result = replace_(expr);
+    if (!result) result = rebuild(expr);
+    return done_[expr] = result;
+  }
+
+ private:
+  Expr rebuild(Expr expr) {
+    // The side not taken may be invalid, such as an index outside a constant.
+    if (expr->kind == Kind::kSelect) {
+      const Expr condition = (*this)(expr->operands[0]);
+      if (condition.is_constant()) return (*this)(expr->operands[proven(condition) ? 1 : 2]);
+    }
+    Exprs operands;
+    operands.reserve(expr->operands.size());
+    for (const Expr operand : expr->operands) operands.push_back((*this)(operand));
+    return operands == expr->operands ? expr : with_operands(expr, operands);
+  }
+
+  FunctionRef<Expr(Expr)> replace_;
+  std::unordered_map<Expr, Expr> done_;
+};
+
+}  // namespace
+
+void walk(Expr expr, FunctionRef<bool(Expr)> visit) {
+  std::unordered_set<Expr> seen;
+  Exprs pending = {expr};
+  while (!pending.empty()) {
+    const Expr next = pending.back();
+    pending.pop_back();
+    if (seen.insert(next).second && visit(next)) {
+      pending.insert(pending.end(), next->operands.rbegin(), next->operands.rend());
+    }
+  }
+}
+
+Expr rewrite(Expr expr, FunctionRef<Expr(Expr)> replace) { return Rewriter(replace)(expr); }
+
+Expr with_operands(Expr expr, const Exprs& operands) {
+  switch (expr->kind) {
+    case Kind::kConstant:
+    case Kind::kSymbol: return expr;
+    case Kind::kVariable:
+      return intern({.kind = Kind::kVariable, .operands = operands, .constant = expr->constant});
+    case Kind::kLoad:
+      return expr->flat ? load_flat(expr->value, operands[0]) : load(expr->value, operands);
+    case Kind::kApply:
+      return operands.size() == 1 ? apply(expr->primitive, operands[0])
+                                  : apply(expr->primitive, operands[0], operands[1]);
+    case Kind::kCast: return cast(operands[0], expr.type());
+    case Kind::kBitCast: return bit_cast(operands[0], expr.type());
+    case Kind::kSelect: return select(operands[0], operands[1], operands[2]);
+    case Kind::kChecked: return checked(operands[0], operands[1], expr->label);
+    case Kind::kReduce:
+      return reduce(expr->primitive, Index(operands.begin() + 1, operands.end()), operands[0]);
+  }
+  internal_error("unknown kind of expression");
+}
+
+Expr substitute(Expr expr, const Exprs& from, const Exprs& to) {
+  ensure(from.size() == to.size(), "substitution of unequal lists");
+  const bool of_symbols =
+      std::ranges::any_of(from, [](Expr x) { return x->kind == Kind::kSymbol; });
+  return rewrite(expr, [&](Expr part) {
+    if (const auto found = std::ranges::find(from, part); found != from.end()) {
+      return to[found - from.begin()];
+    }
+    const bool affected = (of_symbols && part->has_symbol) ||
+                          std::ranges::any_of(from, [&](Expr x) { return depends_on(part, x); });
+    return affected ? Expr() : part;
+  });
+}
+
+Expr element_at(const Compute& compute, const Index& index) {
+  return substitute(compute.body, compute.variables, index);
+}
+
+}  // namespace onnxc::ir
