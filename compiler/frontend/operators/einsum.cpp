@@ -69,7 +69,7 @@ Equation parse_equation(std::string equation, const Tensors& operands) {
     parsed.inputs.push_back(labels);
   }
   if (arrow == std::string::npos) {
-    for (const auto [label, count] : counts) {
+    for (const auto& [label, count] : counts) {
       if (label < 0 || count == 1) parsed.output.push_back(label);
     }
     return parsed;

@@ -111,6 +111,10 @@ HWY_INLINE Float at_most(Float x, Float bound) { return select(less(bound, x), b
 HWY_INLINE Float at_least(Float x, Float bound) { return select(less(x, bound), bound, x); }
 #endif
 
+HWY_INLINE Float clamp(Float x, float low, float high) {
+  return at_most(at_least(x, splat(low)), splat(high));
+}
+
 // NaN where either is.
 HWY_INLINE Float min(Float a, Float b) { return select(hn::IsNaN(b), b, at_most(a, b)); }
 HWY_INLINE Float max(Float a, Float b) { return select(hn::IsNaN(b), b, at_least(a, b)); }

@@ -1,0 +1,139 @@
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/dense/cpu_calls.h"
+#include "compiler/dense/cpu_weights.h"
+#include "compiler/ir/rewrite.h"
+
+namespace onnxc::dense {
+
+using namespace ir;
+
+namespace {
+
+// Rates per cycle of a core between AVX2 and AVX-512, with its weights beyond its own caches.
+constexpr double kMultiplyAdds = 24;
+constexpr double kWeightsRead = 1.5;
+constexpr double kValuesTransformed = 2.5;
+
+// Below this, the transforms cost more than they save, and a vector is not filled.
+constexpr int64_t kMinWinogradChannels = 16;
+// With so few channels, the kernel's padded copy of x transposes it too.
+constexpr int64_t kFewChannels = 4;
+
+struct Winograd {
+  const char* kernel;
+  Points points;
+};
+
+bool has_kernel(const Conv& conv, int64_t height, int64_t width) {
+  return conv.w.dim(1) == Expr(height) && conv.w.dim(2) == Expr(width);
+}
+
+// An open batch is taken to be 1, where a wrong choice costs most.
+double images(const Conv& conv) { return conv.x.dim(0).as_real().value_or(1); }
+
+double product_cycles(const Conv& conv, double rows, double matrices) {
+  const double weights = matrices * estimate(conv.w.dim(0)) * estimate(conv.w.dim(3));
+  return weights * std::max(rows / kMultiplyAdds, 1 / kWeightsRead);
+}
+
+double winograd_cycles(const Conv& conv, Points points) {
+  double tiles = images(conv);
+  for (int axis = 0; axis < 2; ++axis) {
+    const double outputs = points[axis] + 1 - estimate(conv.w.dim(1 + axis));
+    tiles *= std::ceil(estimate(conv.output_size[axis]) / outputs);
+  }
+  const double count = points[0] * points[1];
+  const double channels = estimate(conv.w.dim(0) + conv.w.dim(3));
+  return product_cycles(conv, tiles, count) + tiles * count * channels / kValuesTransformed;
+}
+
+std::optional<Winograd> choose_winograd(const Conv& conv) {
+  constexpr std::array<int64_t, 2> kUnit = {1, 1};
+  if (!Program::current().options.optimize || !conv.w->foldable || conv.groups != 1 ||
+      conv.strides != kUnit || conv.dilations != kUnit ||
+      !proven(min(conv.w.dim(0), conv.w.dim(3)) >= kMinWinogradChannels)) {
+    return std::nullopt;
+  }
+  std::vector<Winograd> schemes;
+  if (has_kernel(conv, 3, 3)) {
+    schemes = {{"winograd_conv_2x2", {4, 4}}, {"winograd_conv_4x4", {6, 6}}};
+  } else if (has_kernel(conv, 1, 3) || has_kernel(conv, 1, 5) || has_kernel(conv, 1, 7)) {
+    schemes = {{"winograd_conv_1d", {1, 8}}};
+  }
+  const double pixels =
+      images(conv) * estimate(conv.output_size[0]) * estimate(conv.output_size[1]);
+  double least = product_cycles(conv, pixels, estimate(conv.w.dim(1) * conv.w.dim(2)));
+  std::optional<Winograd> best;
+  for (const Winograd& scheme : schemes) {
+    if (const double cycles = winograd_cycles(conv, scheme.points); cycles < least) {
+      least = cycles;
+      best = scheme;
+    }
+  }
+  return best;
+}
+
+// A convolution down a single column is one along a single line, which the kernels favour.
+Conv laid_flat(Conv conv) {
+  const bool is_column = proven(eq(conv.x.dim(2), 1) && eq(conv.w.dim(2), 1) &&
+                                eq(conv.output_size[1], 1) && eq(conv.pads_before[1], 0));
+  if (!is_column) return conv;
+  conv.x = transpose(conv.x, {0, 2, 1, 3});
+  conv.w = transpose(conv.w, {0, 2, 1, 3});
+  conv.strides = {1, conv.strides[0]};
+  conv.dilations = {1, conv.dilations[0]};
+  conv.pads_before = {0, conv.pads_before[0]};
+  conv.output_size = {1, conv.output_size[0]};
+  return conv;
+}
+
+// With several filters per channel, each gets its own copy of the channel.
+Tensor repeat_channels(const Conv& conv) {
+  if (proven(eq(conv.w.dim(0), conv.groups))) return conv.x;
+  return compute(with(conv.x.shape(), 3, conv.w.dim(0)), conv.x.type(), [&](const Index& i) {
+    return conv.x(with(i, 3, i[3] / (conv.w.dim(0) / conv.groups)));
+  });
+}
+
+Tensor call(const std::string& kernel, const Conv& conv, Contiguous contiguous, Tensor weights) {
+  CallBuilder builder("conv", kernel);
+  describe_geometry(builder, conv);
+  builder.strided("x", conv.x, contiguous).input("w", weights);
+  return finish_product(builder, conv.epilogue, result_shape(conv));
+}
+
+}  // namespace
+
+bool is_depthwise(const Conv& conv) { return conv.groups > 1 && proven(eq(conv.w.dim(3), 1)); }
+
+Shape result_shape(const Conv& conv) {
+  return {conv.x.dim(0), conv.output_size[0], conv.output_size[1], conv.w.dim(0)};
+}
+
+void describe_geometry(CallBuilder& call, const Conv& conv) {
+  call.list("shape", {conv.x.dim(0), conv.x.dim(3), conv.w.dim(0), conv.groups});
+  for (int k = 0; k < 2; ++k) {
+    call.list(k == 0 ? "height" : "width",
+              {conv.x.dim(1 + k), conv.output_size[k], conv.w.dim(1 + k), conv.strides[k],
+               conv.dilations[k], conv.pads_before[k]});
+  }
+}
+
+Tensor call_cpu_kernel(const Conv& operation) {
+  Conv conv = laid_flat(operation);
+  if (is_depthwise(conv)) {
+    conv.x = repeat_channels(conv);
+    return call("depthwise_conv", conv, Contiguous::kLastAxis, transpose(conv.w, {1, 2, 3, 0}));
+  }
+  if (const auto scheme = choose_winograd(conv)) {
+    return call(scheme->kernel, conv, Contiguous::kLastAxis,
+                winograd_filters(conv.w, scheme->points));
+  }
+  const bool few = proven(conv.x.dim(3) <= kFewChannels);
+  return call("conv", conv, few ? Contiguous::kNone : Contiguous::kLastAxis,
+              pack_filters(conv.w, conv.groups));
+}
+
+}  // namespace onnxc::dense

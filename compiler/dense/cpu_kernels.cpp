@@ -1,0 +1,84 @@
+#include "compiler/dense/cpu_calls.h"
+#include "compiler/dense/cpu_weights.h"
+#include "compiler/ir/rewrite.h"
+
+namespace onnxc::dense {
+
+using namespace ir;
+
+namespace {
+
+// So few columns would leave most of a panel empty; dot products serve them better.
+constexpr int64_t kThinColumns = 3;
+
+// Null for a node that is not a neutral operation.
+Tensor replacement_for(const Node& node) {
+  const auto choose = [&](const auto& operation) {
+    return results_of(node)[0]->type == kFloat32 ? call_cpu_kernel(operation) : expand(operation);
+  };
+  if (const auto product = as_matmul(node)) return choose(*product);
+  if (const auto conv = as_conv(node)) return choose(*conv);
+  if (const auto attention = as_attention(node)) return choose(*attention);
+  return {};
+}
+
+}  // namespace
+
+Tensor finish_product(CallBuilder& call, const Epilogue& epilogue, const Shape& shape) {
+  call.input("bias", epilogue.bias).input("addend", epilogue.addend);
+  if (epilogue.low) call.scalar("low", cast(epilogue.low, kFloat32));
+  if (epilogue.high) call.scalar("high", cast(epilogue.high, kFloat32));
+  const Tensor y = call.output("y", kFloat32, shape);
+  call.finish();
+  return y;
+}
+
+Tensor call_cpu_kernel(const MatMul& operation) {
+  auto [a, b, epilogue] = operation;
+  const Shape shape = with(a.shape(), 3, b.dim(3));
+  const bool thin = proven(b.dim(3) <= kThinColumns) && !proven(b.dim(2) < 16);
+  const bool packs = b->foldable && !thin && proven(eq(b.dim(0) * b.dim(1), 1));
+  CallBuilder call("matmul", packs ? "packed_matmul" : "matmul");
+  if (!packs) call.list("batches", {a.dim(0), a.dim(1)});
+  call.scalar("rows", a.dim(2)).scalar("columns", b.dim(3)).scalar("depth", a.dim(3));
+  if (packs) {
+    call.strided("a", reshape(a, {a.dim(2), a.dim(3)}), Contiguous::kLastAxis);
+    call.input("b", pack_filters(as_filters(b), 1));
+  } else {
+    call.strided("a", a, Contiguous::kLastAxis);
+    if (thin && b->foldable) {
+      b = transpose(constant_tensor(*constant_of(transpose(b, {0, 1, 3, 2}))), {0, 1, 3, 2});
+    }
+    call.strided("b", b, Contiguous::kEitherOfLastTwo);
+  }
+  return finish_product(call, epilogue, shape);
+}
+
+Tensor call_cpu_kernel(const Attention& operation) {
+  const auto& [q, k, v, bias, scale] = operation;
+  CallBuilder call("attention", "attention");
+  call.scalar("batch", q.dim(0)).scalar("heads", q.dim(1)).scalar("queries", q.dim(2));
+  call.scalar("keys", k.dim(2)).scalar("key_size", k.dim(3)).scalar("value_size", v.dim(3));
+  call.scalar("scale", cast(scale, kFloat32)).strided("q", q, Contiguous::kLastAxis);
+  call.strided("k", k, Contiguous::kEitherOfLastTwo).strided("v", v, Contiguous::kEitherOfLastTwo);
+  if (bias) call.strided("bias", bias, Contiguous::kLastAxis);
+  const Tensor y = call.output("y", kFloat32, {q.dim(0), q.dim(2), q.dim(1), v.dim(3)});
+  call.finish();
+  return y;
+}
+
+void select_cpu_kernels(Program& program) {
+  // An expanded attention leaves two products for another round.
+  for (bool again = true; again;) {
+    again = false;
+    replace_nodes(program.body, [&](Node& node) {
+      const Tensor replacement = replacement_for(node);
+      if (!replacement) return false;
+      again |= replacement.type() != kFloat32;
+      redefine(results_of(node)[0], replacement);
+      return true;
+    });
+  }
+}
+
+}  // namespace onnxc::dense

@@ -1,0 +1,86 @@
+#pragma once
+
+#include <cmath>
+#include <cstdint>
+
+#include "onnxc/cpu/packing.h"
+
+// The matrix product that every dense kernel is built from, on one thread.
+namespace onnxc::cpu {
+
+constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
+constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
+
+// Blocks whose row count is a multiple of this waste nothing on any instruction set.
+inline constexpr int64_t kTileRows = 6;
+
+inline constexpr int64_t kOneTap[] = {0};
+
+// Rows of a matrix in 32-bit words. Each row is `taps` runs, all equally long, which is how a
+// convolution reads its windows in place.
+template <class T>
+struct Rows {
+  const T* data = nullptr;
+  int64_t stride = 0;
+  const int64_t* offsets = nullptr;  // of each row, in place of the stride
+  int64_t taps = 1;
+  const int64_t* tap_offsets = kOneTap;
+};
+
+// A matrix whose element [k, n] is data[k * step + n / kPanel * panel_stride + n % kPanel]. Every
+// panel can be read whole.
+template <class T>
+struct Panels {
+  const T* data = nullptr;
+  int64_t panel_stride = 0;
+  int64_t step = kPanel;
+  bool cold = false;  // packed weights, worth fetching a strip ahead
+};
+
+// y = clamp(product + bias + addend, low, high). Only floats are clamped.
+template <class T>
+struct Result {
+  T* y = nullptr;
+  int64_t stride = 0;  // of y and the addend
+  const T* bias = nullptr;
+  const T* addend = nullptr;
+  float low = -INFINITY;
+  float high = INFINITY;
+
+  Result at(int64_t row, int64_t column) const {
+    Result part = *this;
+    part.y += row * stride + column;
+    if (bias != nullptr) part.bias += column;
+    if (addend != nullptr) part.addend += row * stride + column;
+    return part;
+  }
+
+  T finish(T product, int64_t row, int64_t column) const {
+    if (bias != nullptr) product += bias[column];
+    if (addend != nullptr) product += addend[row * stride + column];
+    return product < low ? low : product > high ? high : product;
+  }
+};
+
+// The Result that a kernel's parameter struct describes.
+template <class Parameters>
+Result<float> result_of(const Parameters& p, int64_t stride) {
+  return {p.y, stride, p.bias, p.addend, p.low, p.high};
+}
+
+template <class T>
+struct Block {
+  int64_t rows = 0;
+  int64_t columns = 0;
+  int64_t depth = 0;  // rows of b for each tap
+  Rows<T> a;
+  Panels<T> b;
+  Result<T> result;
+};
+
+template <class T>
+using BlockKernel = void (*)(const Block<T>&);
+
+void multiply_block(const Block<float>& block);
+
+}  // namespace onnxc::cpu

@@ -1,0 +1,30 @@
+#include "onnxc/cpu/matmul.h"
+
+#include "cpu/blocking.h"
+#include "cpu/unpacked.h"
+
+namespace onnxc::cpu {
+
+void matmul(Context& host, const MatMul& p) {
+  const ThreadScratch scratch(host, p.depth * std::min(kStrip, round_up(p.columns, kPanel)));
+  // Each block packs b anew, so blocks are as tall as they can be.
+  const Partition partition{p.batches[0] * p.batches[1], p.rows, p.columns, p.depth,
+                            even_rows(p.rows, kMaxBlockRows)};
+  for_each_part(host, partition, [&](const Part& part) {
+    const int64_t outer = part.batch / p.batches[1];
+    const int64_t inner = part.batch % p.batches[1];
+    const float* a = matrix_at(p.a, outer, inner) + part.row * p.a.strides[2];
+    const Matrix b{matrix_at(p.b, outer, inner), p.depth, p.columns, p.b.strides[2],
+                   p.b.strides[3]};
+    const int64_t row = part.batch * p.rows + part.row;
+    const int64_t end = part.column + part.columns;
+    for (int64_t column = part.column; column < end; column += kStrip) {
+      const int64_t columns = std::min(kStrip, end - column);
+      RightOperand(b.slice(column, columns), part.rows, scratch.mine())
+          .multiply(a, p.a.strides[2], part.rows, result_of(p, p.columns).at(row, column));
+      p.epilogue(row, row + part.rows, column, column + columns);
+    }
+  });
+}
+
+}  // namespace onnxc::cpu

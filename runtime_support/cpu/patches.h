@@ -1,0 +1,195 @@
+#pragma once
+
+#include <algorithm>
+
+#include "cpu/blocking.h"
+#include "onnxc/cpu/conv.h"
+
+// A convolution as a product whose rows are the windows of the input, read in place.
+namespace onnxc::cpu {
+
+// An axis without the taps that only ever meet padding, and with positions counted from the start
+// of the padding that remains.
+struct TrimmedAxis : ConvAxis {
+  TrimmedAxis(const ConvAxis& axis, bool trim) : ConvAxis(axis) {
+    if (!trim || pad == 0) return;
+    skipped = std::clamp<int64_t>(ceil_div(pad - (output - 1) * stride, dilation), 0, kernel - 1);
+    kernel = std::clamp(ceil_div(input + pad, dilation), skipped + 1, kernel) - skipped;
+    pad -= skipped * dilation;
+  }
+
+  int64_t extent() const { return (output - 1) * stride + (kernel - 1) * dilation + 1; }
+  bool is_padded() const { return pad > 0 || extent() - pad > input; }
+
+  int64_t skipped = 0;
+};
+
+// How the channels of one group and pixel become 32-bit words.
+template <class Source, class Word>
+struct Encoding {
+  int64_t rows_of_b;
+  int64_t words;
+  Word padding;
+  // Converts `pixels` pixels, each of `channels` channels. With `in_place`, it only copies.
+  void (*convert)(const Source* from, int64_t pixel_stride, int64_t channel_stride, int64_t pixels,
+                  int64_t channels, Word* to, int64_t to_stride);
+  bool in_place;
+  BlockKernel<Word> kernel;
+};
+
+template <class Source, class Word>
+class Patches {
+ public:
+  // Copies the input to the workspace when it needs padding or converting. `extra_bytes` more of
+  // the workspace are left for the caller.
+  template <class Parameters>
+  Patches(Context& host, const Parameters& p, const Encoding<Source, Word>& encoding,
+          size_t extra_bytes = 0)
+      : shape_(p.shape),
+        height_(p.height, true),
+        width_(p.width, height_.kernel == 1),  // what remains of b must be one run of rows
+        encoding_(encoding),
+        w_(reinterpret_cast<const Word*>(p.w)),
+        panel_stride_(p.height.kernel * p.width.kernel * encoding.rows_of_b * kPanel) {
+    w_ += (height_.skipped * p.width.kernel + width_.skipped) * encoding.rows_of_b * kPanel;
+    const bool copies = !encoding.in_place || height_.is_padded() || width_.is_padded() ||
+                        (p.x.strides[3] != 1 && shape_.channels > 1);
+    const size_t copy_bytes =
+        copies ? checked_bytes(sizeof(Word), {shape_.batch, height_.extent(), width_.extent(),
+                                              shape_.groups, encoding.words})
+               : 0;
+    const size_t tap_bytes = round_up(height_.kernel * width_.kernel * sizeof(int64_t), kAlignment);
+    extra_bytes = round_up(extra_bytes, kAlignment);
+    extra_ = static_cast<char*>(host.workspace(extra_bytes + tap_bytes + copy_bytes + kAlignment));
+    if (copies) {
+      copy(host, p.x, reinterpret_cast<Word*>(extra_ + extra_bytes + tap_bytes));
+    } else {
+      std::copy_n(p.x.strides, 3, strides_);
+      x_ = reinterpret_cast<const Word*>(p.x.data) - height_.pad * strides_[1] -
+           width_.pad * strides_[2];
+    }
+    list_taps(reinterpret_cast<int64_t*>(extra_ + extra_bytes));
+  }
+
+  void* extra() const { return extra_; }
+
+  // The whole convolution.
+  void multiply(Context& host, const Result<Word>& result, const Epilogue& epilogue) const {
+    const int64_t pixels = shape_.batch * height_.output * width_.output;
+    const int64_t filters = shape_.filters / shape_.groups;
+    const int64_t depth = taps_ * depth_;
+    // Groups share the cache lines of x and y, so one part covers them all when they are small.
+    const bool together = shape_.groups > 1 && pixels > kMaxBlockRows;
+    const int64_t rows = block_rows(pixels, together ? shape_.filters : filters, depth);
+    const Partition partition = together ? Partition{1, pixels, 1, depth * shape_.filters, rows}
+                                         : Partition{shape_.groups, pixels, filters, depth, rows};
+    for_each_part(host, partition, [&](const Part& part) {
+      int64_t offsets[kMaxBlockRows];
+      locate(part.row, part.rows, offsets);
+      for (int64_t group = part.batch; group < (together ? shape_.groups : part.batch + 1);
+           ++group) {
+        const int64_t column = group * filters + part.column;
+        Block<Word> block = block_of(group, part.column, offsets, part.rows);
+        if (!together) block.columns = part.columns;
+        block.result = result.at(part.row, column);
+        multiply_and_finish(encoding_.kernel, block, epilogue, part.row, column);
+      }
+    });
+  }
+
+  // Where the windows of `count` output pixels start.
+  void locate(int64_t pixel, int64_t count, int64_t* offsets) const {
+    int64_t line = pixel / width_.output;
+    for (int64_t x = pixel % width_.output; count > 0; x = 0, ++line) {
+      const int64_t start = line / height_.output * strides_[0] +
+                            line % height_.output * height_.stride * strides_[1];
+      for (; x < width_.output && count > 0; ++x, --count) {
+        *offsets++ = start + x * width_.stride * strides_[2];
+      }
+    }
+  }
+
+  // The product of some windows with one group's filters from `column` on, but for its result.
+  Block<Word> block_of(int64_t group, int64_t column, const int64_t* offsets, int64_t rows) const {
+    const int64_t filters = shape_.filters / shape_.groups;
+    const int64_t panel = group * ceil_div(filters, kPanel) + column / kPanel;
+    return {.rows = rows,
+            .columns = filters - column,
+            .depth = depth_,
+            .a = {x_ + group * encoding_.words, 0, offsets, taps_, tap_offsets_},
+            .b = {.data = w_ + panel * panel_stride_, .panel_stride = panel_stride_, .cold = true}};
+  }
+
+ private:
+  void copy(Context& host, const Strided<Source, 4>& x, Word* copied) {
+    x_ = copied;
+    strides_[2] = shape_.groups * encoding_.words;
+    strides_[1] = width_.extent() * strides_[2];
+    strides_[0] = height_.extent() * strides_[1];
+    const int64_t begin = std::clamp<int64_t>(width_.pad, 0, width_.extent());
+    const int64_t end = std::clamp(width_.pad + width_.input, begin, width_.extent());
+    // Copying a word takes about as long as this many multiply-adds.
+    const int64_t grain = grain_for(16 * strides_[1]);
+    host.parallel_for(shape_.batch * height_.extent(), grain, [&](int64_t line, int64_t last) {
+      for (; line < last; ++line) {
+        Word* to = copied + line * strides_[1];
+        const int64_t y = line % height_.extent() - height_.pad;
+        const int64_t filled = y >= 0 && y < height_.input ? end : begin;
+        std::fill(to, to + begin * strides_[2], encoding_.padding);
+        if (filled > begin) {
+          copy_pixels(x.data + line / height_.extent() * x.strides[0] + y * x.strides[1] +
+                          (begin - width_.pad) * x.strides[2],
+                      x, end - begin, to + begin * strides_[2]);
+        }
+        std::fill(to + filled * strides_[2], to + strides_[1], encoding_.padding);
+      }
+    });
+  }
+
+  void copy_pixels(const Source* from, const Strided<Source, 4>& x, int64_t pixels,
+                   Word* to) const {
+    // Where words are just the channels, groups need no separate treatment.
+    const int64_t parts = encoding_.in_place ? 1 : shape_.groups;
+    const int64_t channels = shape_.channels / parts;
+    for (int64_t part = 0; part < parts; ++part) {
+      encoding_.convert(from + part * channels * x.strides[3], x.strides[2], x.strides[3], pixels,
+                        channels, to + part * encoding_.words, strides_[2]);
+    }
+  }
+
+  // Neighbouring taps that are neighbours in memory count as one.
+  void list_taps(int64_t* offsets) {
+    const int64_t tap_stride = width_.dilation * strides_[2];
+    const int64_t across = tap_stride == encoding_.words ? 1 : width_.kernel;
+    taps_ = height_.kernel * across;
+    depth_ = width_.kernel / across * encoding_.rows_of_b;
+    tap_offsets_ = offsets;
+    for (int64_t y = 0; y < height_.kernel; ++y) {
+      for (int64_t x = 0; x < across; ++x) {
+        *offsets++ = y * height_.dilation * strides_[1] + x * tap_stride;
+      }
+    }
+  }
+
+  ConvShape shape_;
+  TrimmedAxis height_;
+  TrimmedAxis width_;
+  Encoding<Source, Word> encoding_;
+  const Word* w_;
+  int64_t panel_stride_;
+  char* extra_ = nullptr;
+  const Word* x_ = nullptr;
+  int64_t strides_[3] = {};
+  int64_t taps_ = 0;
+  int64_t depth_ = 0;
+  const int64_t* tap_offsets_ = nullptr;
+};
+
+template <class Parameters>
+bool has_no_output(const Parameters& p) {
+  return p.shape.batch == 0 || p.height.output == 0 || p.width.output == 0 || p.shape.filters == 0;
+}
+
+Encoding<float, float> float_encoding(const ConvShape& shape);
+
+}  // namespace onnxc::cpu

@@ -1,0 +1,45 @@
+#pragma once
+
+#include <cstdint>
+
+#include "onnxc/context.h"
+#include "onnxc/cpu/epilogue.h"
+#include "onnxc/strided.h"
+
+// y = clamp(a b + bias + addend, low, high), then the epilogue. y and the addend are dense.
+namespace onnxc::cpu {
+
+struct PackedMatMul {
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  Strided<float, 2> a;  // with contiguous rows
+  const float* b;       // in panels; see onnxc/cpu/packing.h
+  const float* bias = nullptr;
+  const float* addend = nullptr;
+  float low = -__builtin_inff();
+  float high = __builtin_inff();
+  float* y;
+  Epilogue epilogue;
+};
+
+void packed_matmul(Context& host, const PackedMatMul& p);
+
+struct MatMul {
+  int64_t batches[2];
+  int64_t rows;
+  int64_t columns;
+  int64_t depth;
+  Strided<float, 4> a;  // with contiguous rows
+  Strided<float, 4> b;  // with contiguous rows or columns
+  const float* bias = nullptr;
+  const float* addend = nullptr;
+  float low = -__builtin_inff();
+  float high = __builtin_inff();
+  float* y;
+  Epilogue epilogue;
+};
+
+void matmul(Context& host, const MatMul& p);
+
+}  // namespace onnxc::cpu

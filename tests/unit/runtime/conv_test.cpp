@@ -1,0 +1,179 @@
+#include "onnxc/cpu/conv.h"
+
+#include "dense_test.h"
+
+namespace onnxc::cpu {
+namespace {
+
+ONNXC_TEST_EACH_ISA(ConvKernels);
+
+ConvAxis axis(int64_t input, int64_t kernel, int64_t stride = 1, int64_t dilation = 1,
+              int64_t before = 0, int64_t after = 0) {
+  const int64_t output = (input + before + after - (kernel - 1) * dilation - 1) / stride + 1;
+  return {input, output, kernel, stride, dilation, before};
+}
+
+ConvAxis same(int64_t input, int64_t kernel, int64_t stride = 1) {
+  return axis(input, kernel, stride, 1, kernel / 2, kernel / 2);
+}
+
+// Random operands, with w as [groups, taps, channels of a group, filters of a group].
+struct Problem {
+  Problem(ConvShape shape, ConvAxis height, ConvAxis width, bool channels_first = false)
+      : channels(shape.channels / shape.groups),
+        filters(shape.filters / shape.groups),
+        taps(height.kernel * width.kernel),
+        x(random_floats(shape.batch * height.input * width.input * shape.channels)),
+        w(random_floats(taps * channels * shape.filters)),
+        p{shape, height, width} {
+    const int64_t pixels = height.input * width.input;
+    const int64_t step = channels_first ? 1 : shape.channels;
+    p.x = {x.data(),
+           {pixels * shape.channels, width.input * step, step, channels_first ? pixels : 1}};
+  }
+
+  int64_t rows() const { return p.shape.batch * p.height.output * p.width.output; }
+
+  double product(int64_t row, int64_t filter) const {
+    const int64_t line = row / p.width.output;
+    const int64_t group = filter / filters;
+    const auto position = [](const ConvAxis& a, int64_t output, int64_t tap) {
+      return output % a.output * a.stride + tap * a.dilation - a.pad;
+    };
+    double sum = 0;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const int64_t down = position(p.height, line, tap / p.width.kernel);
+      const int64_t across = position(p.width, row, tap % p.width.kernel);
+      if (down < 0 || down >= p.height.input || across < 0 || across >= p.width.input) continue;
+      const float* pixel = x.data() + line / p.height.output * p.x.strides[0] +
+                           down * p.x.strides[1] + across * p.x.strides[2];
+      const float* weights =
+          w.data() + (group * taps + tap) * channels * filters + filter % filters;
+      for (int64_t c = 0; c < channels; ++c) {
+        sum += pixel[(group * channels + c) * p.x.strides[3]] * weights[c * filters];
+      }
+    }
+    return sum;
+  }
+
+  void check(void (*kernel)(Context&, const Conv&), const std::vector<float>& packed) const {
+    SCOPED_TRACE(testing::Message() << p.shape.channels << " channels, " << p.height.kernel << " x "
+                                    << p.width.kernel << " on width " << p.width.input);
+    const StagedOutput output(rows(), p.shape.filters);
+    Conv call = output.attach(p);
+    call.w = packed.data();
+    with_context(rows() > 300 ? 3 : 1, [&](Context& host) { kernel(host, call); });
+    output.expect(2e-4, [&](int64_t row, int64_t filter) { return product(row, filter); });
+  }
+
+  int64_t channels;
+  int64_t filters;
+  int64_t taps;
+  std::vector<float> x;
+  std::vector<float> w;
+  Conv p;
+};
+
+void append(std::vector<float>& to, const std::vector<float>& more) {
+  to.insert(to.end(), more.begin(), more.end());
+}
+
+void check_direct(const Problem& problem) {
+  const int64_t depth = problem.taps * problem.channels;
+  std::vector<float> packed;
+  for (int64_t group = 0; group < problem.p.shape.groups; ++group) {
+    append(packed,
+           in_panels(problem.w.data() + group * depth * problem.filters, depth, problem.filters));
+  }
+  problem.check(conv, packed);
+}
+
+TEST_P(ConvKernels, Direct) {
+  check_direct({{2, 3, 20}, same(23, 7, 2), same(31, 7, 2), true});
+  check_direct({{2, 5, 70}, axis(9, 1, 2), axis(8, 1, 2)});
+  check_direct({{1, 6, 9, 3}, axis(9, 3, 1, 2, 1, 3), axis(11, 2, 3, 3, 4, 0)});
+  check_direct({{2, 8, 40, 2}, same(20, 3), same(21, 3)});
+  check_direct({{1, 200, 17}, same(4, 3), same(5, 3)});
+  check_direct({{1, 1, 18}, axis(1, 1), axis(100, 32, 16)});
+  check_direct({{0, 4, 4}, same(3, 3), same(3, 3)});
+  check_direct({{1, 0, 4}, same(3, 3), same(3, 3)});
+}
+
+TEST_P(ConvKernels, SkipsTapsThatMeetOnlyPadding) {
+  for (const int input : {0, 1, 2}) {
+    check_direct({{2, 7, 16}, axis(1, 1), axis(input, 3, 2, 1, 1, 2)});
+    check_direct({{1, 7, 16}, axis(input, 5, 1, 2, 5, 4), same(4, 3)});
+    check_direct({{1, 7, 16}, axis(1, 1), axis(input + 4, 2, 9, 3, 2, 0)});
+  }
+}
+
+void check_depthwise(int64_t channels, ConvAxis height, ConvAxis width) {
+  const Problem problem({2, channels, channels, channels}, height, width);
+  std::vector<float> packed(problem.w.size());
+  for (int64_t i = 0; i < std::ssize(packed); ++i) {
+    packed[i] = problem.w[i % channels * problem.taps + i / channels];
+  }
+  problem.check(depthwise_conv, packed);
+}
+
+TEST_P(ConvKernels, Depthwise) {
+  for (const int channels : {3, 16, 37}) {
+    for (const int kernel : {2, 3, 5, 7}) {
+      for (const int stride : {1, 2}) {
+        check_depthwise(channels, same(4, kernel, stride), same(33, kernel, stride));
+      }
+    }
+    check_depthwise(channels, axis(5, 3, 1, 3, 8, 2), axis(6, 3, 3, 2, 1, 7));
+  }
+  check_depthwise(130, axis(1, 1), same(500, 3));
+}
+
+// The factor of one tap in the transformed filter at one of n points.
+double winograd_factor(int n, int point, int64_t tap, int64_t taps) {
+  if (point == n - 1) return tap == taps - 1;
+  const auto at = [&](int i) {
+    return i == 0 ? 0 : winograd_point(n, (i - 1) / 2) * (i % 2 ? 1 : -1);
+  };
+  double factor = std::pow(at(point), tap);
+  for (int other = 0; other < n - 1; ++other) factor /= other == point ? 1 : at(point) - at(other);
+  return factor;
+}
+
+void check_winograd(void (*kernel)(Context&, const Conv&), int rows, int columns,
+                    const Problem& problem) {
+  const int64_t width = problem.p.width.kernel;
+  const int64_t strip = std::min(problem.filters, kStrip);
+  std::vector<float> packed;
+  for (int64_t first = 0; first < problem.filters; first += strip) {
+    for (int point = 0; point < rows * columns; ++point) {
+      std::vector<float> matrix(problem.channels * strip);
+      for (int64_t tap = 0; tap < problem.taps; ++tap) {
+        const double factor =
+            winograd_factor(rows, point % rows, tap / width, problem.taps / width) *
+            winograd_factor(columns, point / rows, tap % width, width);
+        for (int64_t i = 0; i < std::ssize(matrix); ++i) {
+          if (first + i % strip >= problem.filters) continue;
+          const int64_t row = tap * problem.channels + i / strip;
+          matrix[i] +=
+              static_cast<float>(factor * problem.w[row * problem.filters + first + i % strip]);
+        }
+      }
+      append(packed, in_panels(matrix.data(), problem.channels, strip));
+    }
+  }
+  problem.check(kernel, packed);
+}
+
+TEST_P(ConvKernels, Winograd) {
+  for (const Problem& problem : {Problem({2, 19, 21}, same(7, 3), axis(10, 3, 1, 1, 0, 2)),
+                                 Problem({1, 16, 70}, same(30, 3), same(33, 3))}) {
+    check_winograd(winograd_conv_2x2, 4, 4, problem);
+    check_winograd(winograd_conv_4x4, 6, 6, problem);
+  }
+  for (const int kernel : {3, 5, 7}) {
+    check_winograd(winograd_conv_1d, 1, 8, {{2, 17, 35}, axis(2, 1), same(53, kernel)});
+  }
+}
+
+}  // namespace
+}  // namespace onnxc::cpu
