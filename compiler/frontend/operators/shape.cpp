@@ -1,10 +1,12 @@
 // Operators that read a shape, or give the same elements another one.
 
 #include <algorithm>
-#include <numeric>
 
 #include "compiler/frontend/kernel_table.h"
+#include "compiler/frontend/model.h"
 #include "compiler/frontend/parameters.h"
+#include "compiler/ir/patterns.h"
+#include "compiler/ir/polynomial.h"
 
 namespace onnxc::frontend {
 namespace {
@@ -22,38 +24,32 @@ void shape(Op& op) {
 
 void size(Op& op) { op.set_output(scalar_tensor(op.input(0).count())); }
 
-void collect_factors(Expr size, Exprs& factors) {
-  if (size->kind != Kind::kApply || size->primitive != Primitive::kMul) {
-    factors.push_back(size);
-    return;
-  }
-  for (const Expr operand : size->operands) collect_factors(operand, factors);
-}
-
 struct Fraction {
   Expr numerator;
   Expr denominator;
 };
 
-// product(above) / product(below) in lowest terms. The simplifier cannot cancel a size, which may
-// be 0; for Reshape it is the one answer that holds at every other size.
-Fraction cancel(const Shape& above, const Shape& below) {
-  Exprs numerator;
-  Exprs divisors;
-  for (const Expr size : above) collect_factors(size, numerator);
-  for (const Expr size : below) collect_factors(size, divisors);
-  for (Expr& divisor : divisors) {
-    for (Expr& factor : numerator) {
-      if (factor == divisor) {
-        factor = divisor = 1;
-      } else if (factor.as_integer() > 0 && divisor.as_integer() > 0) {
-        const int64_t common = std::gcd(*factor.as_integer(), *divisor.as_integer());
-        factor = factor / common;
-        divisor = divisor / common;
-      }
+// count / product(sizes), less each size that divides the count. Where such a size is 0, this is
+// the one quotient that also holds at every other size.
+Fraction cancel(Expr count, const Shape& sizes) {
+  Polynomial numerator(count);
+  Expr denominator = 1;
+  for (const Expr size : sizes) {
+    if (const auto quotient = numerator.divided_exactly(Polynomial(size))) {
+      numerator = *quotient;
+    } else {
+      denominator = denominator * size;
     }
   }
-  return {product(numerator), product(divisors)};
+  return {numerator.to_expr(), denominator};
+}
+
+bool is_computed_from(Expr size, const Shape& shape) {
+  Exprs own;
+  for (const Expr dim : shape) own = joined(own, find_all(dim, Kind::kSymbol));
+  return size->has_symbol && std::ranges::all_of(find_all(size, Kind::kSymbol), [&](Expr symbol) {
+           return std::ranges::count(own, symbol) > 0;
+         });
 }
 
 // Without allowzero, a size of 0 stands for the input's size on the same axis.
@@ -64,14 +60,11 @@ Expr copy_if_zero(Expr size, Tensor x, int axis) {
   }
   const Expr copied = x.dim(axis);
   if (size == copied) return size;
-  if (size.is_constant() || !cancel(x.shape(), {size}).denominator.is_constant()) {
-    return select(eq(size, 0), copied, size);
-  }
-  // This size is made of the input's own, so it is 0 only for an empty input. A select would hide
-  // it from every later proof that two sizes are equal.
+  if (!is_computed_from(size, x.shape())) return select(eq(size, 0), copied, size);
+  // A size such as batch * length is never meant to copy. A select would hide it from every later
+  // proof that two sizes are equal, so the run fails in the one case where that would matter.
   require(ne(size, 0) || eq(copied, 0),
-          "cannot reshape an empty tensor: the computed size 0 on axis {} would copy size {}; "
-          "set allowzero",
+          "the computed size on axis {} is 0, which would copy size {}; set allowzero",
           {axis, copied});
   return size;
 }
@@ -91,7 +84,7 @@ void reshape_operator(Op& op) {
   require(inferred_count <= 1, "the shape holds -1 more than once");
   sizes = as_shape(sizes, "the shape");
 
-  const auto [numerator, denominator] = cancel(x.shape(), sizes);
+  const auto [numerator, denominator] = cancel(x.count(), sizes);
   const Expr infers = inferred_count > 0;
   require(infers || eq(x.count(), product(sizes)), "cannot reshape {} elements to {}",
           {x.count(), product(sizes)});
@@ -158,11 +151,17 @@ Shape squeeze_ones(Shape sizes, std::optional<int> declared_rank) {
   return remaining_sizes(sizes, dropped, rank);
 }
 
+std::optional<int> declared_output_rank(const Op& op) {
+  const OnnxValue* output = op.node().outputs[0];
+  if (output == nullptr || !output->type.dims) return std::nullopt;
+  return static_cast<int>(output->type.dims->size());
+}
+
 void squeeze(Op& op) {
   const Tensor x = op.input(0);
   const std::optional<Exprs> axes = read_list(op, "axes", 1);
   op.set_output(reshape(x, axes ? squeeze_listed(x.shape(), AxisList(*axes, x.rank()))
-                                : squeeze_ones(x.shape(), std::nullopt)));
+                                : squeeze_ones(x.shape(), declared_output_rank(op))));
 }
 
 void unsqueeze(Op& op) {
