@@ -101,7 +101,7 @@ void slice_operator(Op& op) {
   require_length(ends, axes.size(), "ends");
   require_length(steps, axes.size(), "steps");
   for (int axis = 0; axis < x.rank(); ++axis) {
-    if (proven(!axes.contains(axis))) continue;
+    if (proven(logical_not(axes.contains(axis)))) continue;
     x = slice_axis(x, axis, axes.value_for(axis, starts, 0), axes.value_for(axis, ends, INT64_MAX),
                    axes.value_for(axis, steps, 1));
   }

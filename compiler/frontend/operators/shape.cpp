@@ -111,7 +111,8 @@ Shape remaining_sizes(const Shape& sizes, const Exprs& dropped, int rank) {
   Expr position = 0;
   for (size_t axis = 0; axis < sizes.size(); ++axis) {
     for (int k = 0; k < rank; ++k) {
-      remaining[k] = select(!dropped[axis] && eq(position, k), sizes[axis], remaining[k]);
+      remaining[k] =
+          select(logical_not(dropped[axis]) && eq(position, k), sizes[axis], remaining[k]);
     }
     position = position + select(dropped[axis], 0, 1);
   }
@@ -123,7 +124,7 @@ Shape squeeze_listed(const Shape& sizes, const AxisList& axes) {
   Exprs dropped;
   for (int axis = 0; axis < rank; ++axis) {
     dropped.push_back(axes.contains(axis));
-    require(!dropped[axis] || eq(sizes[axis], 1), "cannot squeeze axis {} of size {}",
+    require(logical_not(dropped[axis]) || eq(sizes[axis], 1), "cannot squeeze axis {} of size {}",
             {axis, sizes[axis]});
   }
   return remaining_sizes(sizes, dropped, rank - axes.size());

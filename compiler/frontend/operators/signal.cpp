@@ -54,7 +54,7 @@ void dft(Op& op) {
     const Expr position = select(mirrored, length - i[2], i[2]);
     const Expr value = select(position < parts[1] && i[3] < x.dim(-1),
                               widen(lines(i[0], position, i[1], i[3])), 0);
-    return conjugate_if(boolean(inverse) && !mirrored, value, i[3]);
+    return conjugate_if(boolean(inverse) && logical_not(mirrored), value, i[3]);
   });
   const Tensor spectrum = fourier_transform(signal, bins);
   const Tensor y =
