@@ -1,6 +1,11 @@
 cmake_minimum_required(VERSION 3.25)
 project(onnxc VERSION 0.1.0 LANGUAGES CXX)
 
+if(NOT PROJECT_IS_TOP_LEVEL)
+  include(cmake/subproject.cmake)
+  return()
+endif()
+
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)
 set(CMAKE_CXX_EXTENSIONS OFF)
@@ -9,13 +14,15 @@ set(CMAKE_EXPORT_COMPILE_COMMANDS ON)
 # The build tree has the shape of an installation, so onnxc finds its runtime the same way in both.
 set(CMAKE_RUNTIME_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/bin")
 set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
+set(ONNXC_STAGE_DIR "${PROJECT_BINARY_DIR}")
 
-option(ONNXC_BUILD_TESTS "Build the unit tests" ${PROJECT_IS_TOP_LEVEL})
+option(ONNXC_BUILD_TESTS "Build the unit tests" ON)
 
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
 
 add_subdirectory(runtime_support)
 add_subdirectory(compiler)
+include(cmake/package.cmake)
 if(ONNXC_BUILD_TESTS)
   enable_testing()
   add_subdirectory(tests/unit)

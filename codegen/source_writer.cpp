@@ -55,7 +55,13 @@ std::string includes_of(const Options& options, const ExecuteSource& execute) {
   std::set<std::string> headers(execute.headers.begin(), execute.headers.end());
   headers.insert({"onnxc/definition.h", "onnxc/scalar.h"});
   if (options.target == Target::kCuda) headers.insert("onnxc/cuda/context.h");
+  if (!options.custom_operators.empty()) headers.insert("onnxc/custom.h");
   for (const std::string& header : headers) lines += text("#include \"{}\"\n", header);
+  for (const CustomOperator& custom : options.custom_operators) {
+    for (const char* suffix : {"", "_shapes"}) {
+      lines += text("void {}{}(const onnxc::CustomCall& call);\n", custom.function, suffix);
+    }
+  }
   return lines;
 }
 

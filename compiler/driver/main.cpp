@@ -77,6 +77,26 @@ std::string normalize_cuda_arch(std::string& arch) {
   return is_valid ? "" : "expected a name such as sm_90, or native, all or all-major";
 }
 
+CustomOperator parse_custom_operator(llvm::StringRef name, llvm::StringRef function) {
+  const auto [domain, op_type] = name.rsplit("::");
+  const bool on_host = function.consume_back("@host");
+  const auto is_word_character = [](char c) { return llvm::isAlnum(c) || c == '_'; };
+  if (domain.empty() || op_type.empty() || function.empty() || llvm::isDigit(function[0]) ||
+      !llvm::all_of(function, is_word_character)) {
+    throw CLI::ValidationError("--custom-op", "expected a form such as com.example::Scale=scale");
+  }
+  return {domain.str(), op_type.str(), function.str(), on_host};
+}
+
+// Not for the commands that execute the model, which have no way to link the functions.
+void add_custom_operators(CLI::App& command, Options& options) {
+  add_assignments(command, "--custom-op", "DOMAIN::OP=FUNCTION[@host]",
+                  "Call your own function for an operator of your own domain",
+                  [&](const std::string& name, llvm::StringRef function) {
+                    options.custom_operators.push_back(parse_custom_operator(name, function));
+                  });
+}
+
 void add_model_options(CLI::App& command, Options& options) {
   command.option_defaults()->group("Code generation");
   add_choice(command, "--target", options.target, {{"cpu", Target::kCpu}, {"cuda", Target::kCuda}},
@@ -165,6 +185,7 @@ struct CompileCommand : Command<CompileRequest> {
                       "C++ namespace and C prefix (from the output's name)");
     parser.add_option("--depfile", request.depfile, "Write a Make rule that lists the files read");
     add_model_options(parser, options);
+    add_custom_operators(parser, options);
     parser.callback([this] { settle_output_kind(parser, request, options); });
   }
 };
@@ -228,6 +249,7 @@ struct InspectCommand : Command<InspectRequest> {
     parser.add_flag("--dot", request.dot, "Print a Graphviz graph, coloured by placement")
         ->excludes(json);
     add_model_options(parser, options);
+    add_custom_operators(parser, options);
   }
 };
 

@@ -147,8 +147,10 @@ void GraphImporter::import_node(const OnnxNode& written) {
 void GraphImporter::lower(OnnxNode& node) {
   const Operands inputs = operands(node.inputs);
   if (node.function != nullptr) return call(node, *node.function, inputs);
-  statically([&] { complete_attributes(node); });
-  check_operands(node, inputs);
+  if (node.schema != nullptr) {
+    statically([&] { complete_attributes(node); });
+    check_operands(node, inputs);
+  }
   if (node.row == nullptr) {
     OnnxFunction& function = *schema_functions_.emplace_back(schema_function(node, inputs));
     statically([&] { resolve(function); });

@@ -1,5 +1,6 @@
 #include <algorithm>
 
+#include "compiler/frontend/custom_operator.h"
 #include "compiler/frontend/kernel_table.h"
 #include "compiler/frontend/limits.h"
 #include "compiler/frontend/model.h"
@@ -78,7 +79,10 @@ class Resolver {
       }
       node.opset = static_cast<int>(std::clamp<int64_t>(import->second, 0, INT32_MAX));
     }
-    if (newest == 0) return "its domain is not part of ONNX";
+    if (newest == 0) {
+      node.row = custom_row(node);
+      return node.row ? "" : "its domain is not part of ONNX, and no --custom-op names it";
+    }
     if (node.opset == 0) {
       refuse("{}: the model imports no opset of its domain; the file may be truncated",
              node.describe());
