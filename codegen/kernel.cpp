@@ -24,10 +24,11 @@ std::string KernelParameters::tensor(const ir::Value* value) {
   return value == output_ ? "out" : text("in{}", position_in(tensors_, value));
 }
 
-std::vector<std::string> KernelParameters::declarations() const {
+std::vector<std::string> KernelParameters::declarations(bool restrict_inputs) const {
   std::vector<std::string> list = {text("{}* __restrict__ out", ir::cpp_type(output_->type))};
   for (size_t k = 0; k < tensors_.size(); ++k) {
-    list.push_back(text("const {}* __restrict__ in{}", ir::cpp_type(tensors_[k]->type), k));
+    list.push_back(text("const {}* {}in{}", ir::cpp_type(tensors_[k]->type),
+                        restrict_inputs ? "__restrict__ " : "", k));
   }
   for (size_t k = 0; k < scalars_.size(); ++k) {
     list.push_back(text("{} n{}", ir::cpp_type(scalars_[k].type()), k));

@@ -38,7 +38,7 @@ class KernelParameters : public Environment {
   std::string tensor(const ir::Value* value) override;
 
   // Both in the order output, tensors, scalars.
-  std::vector<std::string> declarations() const;
+  std::vector<std::string> declarations(bool restrict_inputs = true) const;
   std::vector<std::string> arguments(ExprPrinter& caller) const;
 
   const std::vector<const ir::Value*>& tensors() const { return tensors_; }

@@ -38,3 +38,13 @@ set_target_properties(onnxc_runtime PROPERTIES
   POSITION_INDEPENDENT_CODE ON
   CXX_VISIBILITY_PRESET hidden
   ARCHIVE_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/lib")
+
+if(NOT DEFINED ONNXC_CUDA)
+  include(CheckLanguage)
+  check_language(CUDA)
+  string(COMPARE NOTEQUAL "${CMAKE_CUDA_COMPILER}" NOTFOUND cuda_found)
+endif()
+option(ONNXC_CUDA "Build the CUDA runtime; on by default when nvcc is found" ${cuda_found})
+if(ONNXC_CUDA)
+  add_subdirectory(cuda)
+endif()

@@ -149,7 +149,7 @@ class TransferInserter {
                     "a shape value that a kernel reads as a tensor");
     }
     const auto input = std::ranges::find(program_.inputs, value, &Port::value);
-    if (input != program_.inputs.end()) {
+    if (input != program_.inputs.end() && !value->is_sequence) {
       const Argument position{.name = "position", .exprs = {input - program_.inputs.begin()}};
       return placed(transfer(kReadInput, position, twin), Device::kGpu,
                     "an input that both devices read");
@@ -167,7 +167,8 @@ class TransferInserter {
                       .kind = Argument::Kind::kOutput,
                       .value = twin,
                       .on_host = twin->device == Device::kHost};
-    if (twin->is_sequence) return {kTransferHeader, kernel + "_sequence", {}, {source, to}};
+    if (twin->is_sequence)
+      return {kTransferHeader, kernel + "_sequence", {twin->type}, {source, to}};
     const Argument count{.name = "count", .exprs = {product(twin->shape)}};
     return {kTransferHeader, kernel, {twin->type}, {source, to, count}};
   }
@@ -225,8 +226,7 @@ void insert_transfers(Program& program) { TransferInserter(program).run(); }
 
 bool is_copy(const Node& node) {
   const Call* call = node.as<Call>();
-  return call != nullptr && call->header == kTransferHeader &&
-         !call->kernel.starts_with(kReadInput);
+  return call != nullptr && call->header == kTransferHeader && call->kernel != kReadInput;
 }
 
 }  // namespace onnxc::planner

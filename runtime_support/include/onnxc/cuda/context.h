@@ -7,6 +7,7 @@
 #include <memory>
 #include <span>
 
+#include "onnxc/backend.h"
 #include "onnxc/context.h"
 #include "onnxc/cuda/fault.h"
 
@@ -52,7 +53,7 @@ class Context {
 
   template <class T>
   T* output(int position, Extents shape) {
-    return static_cast<T*>(output_bytes(position, shape));
+    return static_cast<T*>(output_bytes(position, shape, checked_bytes(sizeof(T), shape)));
   }
   Sequence* output_sequence(int position);
 
@@ -60,7 +61,7 @@ class Context {
   // anything, are aligned only to their element type.
   template <class T>
   T* buffer(int index, Extents shape) {
-    return static_cast<T*>(buffer_bytes(index, shape, sizeof(T)));
+    return static_cast<T*>(buffer_bytes(index, checked_bytes(sizeof(T), shape)));
   }
   Sequence* sequence(int index);
 
@@ -97,6 +98,9 @@ class Context {
   // A grid for a for_each_thread() loop over `count` items.
   LaunchShape threads_for(int64_t count) const;
 
+  // A grid for Team<adjacent> of team.cuh, over `rows` rows of `length` items.
+  LaunchShape teams_for(int64_t rows, int64_t length, bool adjacent) const;
+
   // For a kernel to report bad data with. `where` names the node, and `message`, if there is one,
   // is what Fault::report() says. Both are literals.
   Fault fault(const char* where, const char* message = nullptr) const;
@@ -113,14 +117,19 @@ class Context {
 
  private:
   const void* input_bytes(int position);
-  void* output_bytes(int position, Extents shape);
-  void* buffer_bytes(int index, Extents shape, size_t element_bytes);
+  void* output_bytes(int position, Extents shape, size_t bytes);
+  void* buffer_bytes(int index, size_t bytes);
   const std::byte* weight_bytes() const;
   std::shared_ptr<void>& cache_slot(const void* type_tag, std::span<const int64_t> key);
   void launch_untyped(const void* kernel, const LaunchShape& shape, void** arguments);
 
   State& state_;
 };
+
+using Execute = void (*)(onnxc::Context& host, Context& device);
+
+// Runs a model on the current CUDA device. The caller owns the result.
+Backend* create_backend(onnxc::Context& host, const onnxc_options& options, Execute execute);
 
 // Owned device memory, for an object that Context::cached() keeps.
 struct FreeDeviceMemory {

@@ -25,4 +25,21 @@ __device__ void for_each_thread(int64_t count, const Body& body) {
   }
 }
 
+// Takes the last digit off a position in nested loops: returns item % extent and leaves
+// item / extent. The GPU has no divider, and emulates a narrow one much faster.
+__device__ inline int64_t split_off(int64_t& item, int64_t extent) {
+  const int64_t whole = item;
+  if (((whole | extent) >> 32) == 0) {
+    item = static_cast<uint32_t>(whole) / static_cast<uint32_t>(extent);
+    return static_cast<uint32_t>(whole) % static_cast<uint32_t>(extent);
+  }
+  item = whole / extent;
+  return whole - item * extent;
+}
+
+inline LaunchShape overlapping(LaunchShape shape) {
+  shape.overlaps = true;
+  return shape;
+}
+
 }  // namespace onnxc::cuda

@@ -1,0 +1,50 @@
+#pragma once
+
+#include <string>
+#include <vector>
+
+#include "codegen/kernel.h"
+
+// What the CUDA schedules add to the shared parameters and printer.
+namespace onnxc::codegen {
+
+// A checked index reports to a Fault parameter, which names its node.
+class CudaParameters : public KernelParameters {
+ public:
+  using KernelParameters::KernelParameters;
+
+  std::string checked_index(const std::string& index, const std::string& extent,
+                            const std::string& where) override;
+
+  // Defines the kernel, and starts it with a LaunchShape.
+  void launch(const std::string& body, const std::string& shape, int max_threads,
+              const LaunchSite& site) const;
+
+ private:
+  std::vector<std::string> fault_labels_;
+};
+
+class CudaPrinter : public ExprPrinter {
+ public:
+  using ExprPrinter::ExprPrinter;
+
+  // Writes `function(count, [&](int64_t item<more>) { body(item) });`.
+  void for_each(const std::string& function, ir::Expr count,
+                FunctionRef<void(const std::string& item)> body, const std::string& more = "");
+
+  // Gives `variables` their values at position `item` of their nested loops.
+  void bind_position(const std::string& item, const ir::Index& variables);
+  // Takes the innermost position off `item` and returns its name; the outermost takes what is left.
+  std::string split_off(const std::string& item, ir::Expr extent, bool is_outermost);
+
+  // Names a reduction that the threads of `team` work out together.
+  void name_with_team(ir::Expr reduction);
+
+  // The statement of one trip of a nest, whose loop variables are bound.
+  void store(const LoopNest& nest);
+
+ private:
+  void combine_atomically(const LoopNest& nest);
+};
+
+}  // namespace onnxc::codegen

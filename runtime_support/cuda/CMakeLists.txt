@@ -1,0 +1,19 @@
+# Machine code and PTX for each, so that later GPUs run too.
+set(CMAKE_CUDA_ARCHITECTURES "75;80;90" CACHE STRING "GPU architectures to build for")
+enable_language(CUDA)
+find_package(CUDAToolkit REQUIRED)
+
+# Each library's wrapper is its own object file, so a product needs only those that its model calls.
+file(GLOB sources CONFIGURE_DEPENDS *.cpp *.cu)
+add_library(onnxc_cuda STATIC ${sources})
+add_library(onnxc::cuda ALIAS onnxc_cuda)
+target_compile_features(onnxc_cuda PUBLIC cxx_std_20 cuda_std_20)
+target_compile_options(onnxc_cuda PRIVATE -O2)
+target_include_directories(onnxc_cuda PRIVATE "${PROJECT_SOURCE_DIR}")
+target_link_libraries(onnxc_cuda PUBLIC onnxc::runtime CUDA::cudart_static CUDA::cublasLt)
+target_link_options(onnxc_cuda INTERFACE "$<HOST_LINK:LINKER:--as-needed>")
+set_target_properties(onnxc_cuda PROPERTIES
+  POSITION_INDEPENDENT_CODE ON
+  CXX_VISIBILITY_PRESET hidden
+  CUDA_VISIBILITY_PRESET hidden
+  ARCHIVE_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/lib")
