@@ -16,5 +16,3 @@ dependencies:
   - cmake
   - ninja
   - ccache
-  - python=3.12
-  - pip

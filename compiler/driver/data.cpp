@@ -41,6 +41,18 @@ bool is_close(double actual, double expected, Tolerance tolerance) {
          tolerance.absolute + tolerance.relative * std::abs(expected);
 }
 
+// NaN when the two differ in where they are not finite.
+double relative_l2_error(const ir::Constant& actual, const ir::Constant& expected) {
+  double error = 0, norm = 0;
+  for (int64_t position = 0, count = expected.count(); position < count; ++position) {
+    const double got = number_at(actual, position), wanted = number_at(expected, position);
+    if (!std::isfinite(wanted) && is_close(got, wanted, {})) continue;
+    error += (got - wanted) * (got - wanted);
+    norm += wanted * wanted;
+  }
+  return error == 0 ? 0 : std::sqrt(error / norm);
+}
+
 std::vector<int64_t> index_of(int64_t position, std::vector<int64_t> shape) {
   for (int64_t& extent : llvm::reverse(shape)) {
     const int64_t size = extent;
@@ -54,6 +66,10 @@ std::string describe_mismatch(const ir::Constant& actual, const ir::Constant& ex
                               Tolerance tolerance) {
   if (actual.type != expected.type || actual.shape != expected.shape) {
     return text("expected {}, got {}", describe(expected), describe(actual));
+  }
+  if (tolerance.l2 && ir::is_float(expected.type)) {
+    const double error = relative_l2_error(actual, expected);
+    return error <= *tolerance.l2 ? "" : text("the relative L2 error is {:.3g}", error);
   }
   const int64_t count = expected.count();
   int64_t first = 0, wrong = 0;

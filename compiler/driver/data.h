@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <optional>
 #include <string>
 #include <vector>
 
@@ -28,6 +29,7 @@ std::string spell_element(const ir::Constant& tensor, int64_t position);
 struct Tolerance {
   double relative = 1e-3;
   double absolute = 1e-7;
+  std::optional<double> l2;  // replaces both: a bound on a tensor's |error| / |expected|
 };
 
 // Empty when the two agree. NaN equals NaN; integers, booleans and strings must be equal.

@@ -214,6 +214,11 @@ struct VerifyCommand : Command<VerifyRequest> {
         ->check(not_negative);
     parser.add_option("--atol", request.tolerance.absolute, "Absolute tolerance (1e-7)")
         ->check(not_negative);
+    parser
+        .add_option("--rel-l2", request.tolerance.l2,
+                    "Bound each output's relative L2 error instead")
+        ->check(not_negative)
+        ->excludes("--rtol", "--atol");
     parser.add_option("-j,--jobs", request.jobs, "Parallel jobs (one per core)")
         ->check(CLI::Range(1, kMostThreads));
     parser.add_option("--timeout", request.timeout_seconds,

@@ -58,6 +58,9 @@ def uniform(rng: np.random.Generator, *shape: int, dtype: Any = np.float32) -> n
 def serialize(value: Any, declared: onnx.TypeProto) -> bytes:
     if declared.HasField("optional_type"):
         return numpy_helper.from_optional(value).SerializeToString()
+    if declared.sequence_type.elem_type.HasField("map_type"):
+        maps = [{key: np.float32(number) for key, number in row.items()} for row in value]
+        return numpy_helper.from_list(maps, dtype=onnx.SequenceProto.MAP).SerializeToString()
     if declared.HasField("sequence_type"):
         return numpy_helper.from_list(value, dtype=onnx.SequenceProto.TENSOR).SerializeToString()
     return numpy_helper.from_array(np.array(value, order="C")).SerializeToString()

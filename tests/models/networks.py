@@ -1,0 +1,65 @@
+"""PyTorch networks with seeded random weights. Nothing here needs a network connection."""
+
+import torch
+from torch import nn
+
+
+class FirstOutput(nn.Module):
+    """Gives a transformers model positional inputs and one tensor as its result."""
+
+    def __init__(self, model: nn.Module, input_names: list[str]):
+        super().__init__()
+        self.model = model
+        self.input_names = input_names
+
+    def forward(self, *inputs: torch.Tensor) -> torch.Tensor:
+        return self.model(**dict(zip(self.input_names, inputs, strict=True)))[0]
+
+
+@torch.no_grad()
+def as_if_trained(model: nn.Module) -> nn.Module:
+    """Replaces the zeros and ones that layers start with, which would hide faults."""
+    for name, parameter in model.named_parameters():
+        if name.endswith("bias"):
+            parameter.normal_(0, 0.1)
+        elif parameter.ndim == 1:
+            parameter.uniform_(0.3, 0.9)
+    norms = [layer for layer in model.modules() if isinstance(layer, nn.BatchNorm2d)]
+    for norm in norms:
+        norm.momentum = 1.0
+    if norms:
+        model.train()(torch.randn(2, 3, 224, 224))
+    return model.eval()
+
+
+def from_torchvision(name: str) -> nn.Module:
+    import torchvision
+
+    torch.manual_seed(0)
+    return as_if_trained(torchvision.models.get_model(name))
+
+
+def from_timm(name: str, **settings: object) -> nn.Module:
+    import timm
+
+    torch.manual_seed(0)
+    return as_if_trained(timm.create_model(name, **settings))
+
+
+def from_transformers(kind: str, input_names: list[str], **settings: object) -> nn.Module:
+    import transformers
+
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(kind, use_cache=False, **settings)
+    return as_if_trained(FirstOutput(transformers.AutoModel.from_config(config), input_names))
+
+
+def bert(layers: int, hidden: int, heads: int) -> nn.Module:
+    return from_transformers(
+        "bert",
+        ["input_ids", "attention_mask", "token_type_ids"],
+        num_hidden_layers=layers,
+        hidden_size=hidden,
+        num_attention_heads=heads,
+        intermediate_size=4 * hidden,
+    )
