@@ -47,7 +47,7 @@ void exponentiate(const Attention& p, float* scores, int64_t stride, int64_t row
     const Float largest = simd::splat(factors[row]);
     Float sum = simd::splat(0);
     for (int64_t i = 0; i < keys; i += kLanes) {
-      const Float weight = simd::exp(simd::sub(simd::load(scores + i), largest));
+      const Float weight = simd::exp_of_nonpositive(simd::sub(simd::load(scores + i), largest));
       simd::store(scores + i, weight);
       sum = simd::add(sum, weight);
     }

@@ -1,6 +1,7 @@
 #include "cpu/block.h"
 
 #include <algorithm>
+#include <bit>
 #include <utility>
 
 #include "onnxc/cpu/each_isa.h"

@@ -11,6 +11,14 @@ namespace onnxc::cpu {
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
 
+// Hides where a pointer came from. Otherwise GCC gives each address of an unrolled loop a counter
+// of its own, and keeps them all on the stack.
+template <class T>
+[[gnu::always_inline]] inline T* opaque(T* pointer) {
+  asm("" : "+r"(pointer));
+  return pointer;
+}
+
 // Blocks whose row count is a multiple of this waste nothing on any instruction set.
 inline constexpr int64_t kTileRows = 6;
 

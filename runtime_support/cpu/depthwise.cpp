@@ -21,94 +21,97 @@ struct KernelRows {
   int64_t first_line;
 };
 
-// Pixels of one line, a vector of channels at a time. With kWidth and kStride known, each input is
-// loaded once for all the taps of a row. Width 0 takes any shape and any number of channels.
+// What stays the same along one output line.
+struct Line {
+  const DepthwiseFilter& filter;
+  const Lines& lines;
+  KernelRows rows;
+};
+
+// Up to kPixels pixels, whose windows start at input column `x`, a vector of channels at a time.
+// With kWidth and kStride known, each input is loaded once for all the taps of a row; the run must
+// then be full, with at most half a kernel in the padding. Width 0 takes anything.
 template <int kWidth, int kStride>
 class PixelRun {
  public:
-  static HWY_NOINLINE void run(const DepthwiseFilter& filter, const Lines& lines,
-                               const KernelRows& rows, int64_t begin, int64_t end,
-                               const Result<float>& result) {
-    const ConvAxis& width = filter.width;
-    const int64_t span = (kPixels - 1) * width.stride + (width.kernel - 1) * width.dilation + 1;
-    for (int64_t pixel = begin; pixel < end; pixel += kPixels) {
-      const int64_t x = pixel * width.stride - width.pad;
-      const Result<float> part = result.at(pixel - begin, 0);
-      if (kWidth > 0 && x >= 0 && x + span <= width.input && end - pixel >= kPixels) {
-        all_channels<false>(filter, lines, rows, x, kPixels, part);
-      } else {
-        all_channels<true>(filter, lines, rows, x, end - pixel, part);
+  static HWY_NOINLINE void run(const Line& line, int64_t x, int64_t pixels,
+                               const Result<float>& given) {
+    // Copies, since vector stores could alias the originals.
+    const Result<float> result = given;
+    const Lines lines = line.lines;
+    const KernelRows rows = line.rows;
+    const ConvAxis width = line.filter.width;
+    const int64_t channels = line.filter.channels;
+    const int64_t line_step = line.filter.height.dilation;
+    for (int64_t next = 0; next < channels; next += kLanes) {
+      // The last whole vector overlaps the one before it.
+      const int64_t c = kWidth > 0 ? std::min(next, channels - kLanes) : next;
+      const int64_t count = kWidth > 0 ? kLanes : channels - c;
+      const Float bias = result.bias ? simd::load(result.bias + c, count) : simd::splat(0);
+      Float sums[kPixels];
+      HWY_UNROLL(7)
+      for (Float& sum : sums) sum = bias;
+      const float* w = rows.w + c;
+      const float* column = lines.data + x * lines.pixel_stride + c;
+      for (int64_t row = 0, y = rows.first_line; row < rows.count; ++row) {
+        add_row(width, x, column + y * lines.line_stride, lines.pixel_stride, w, channels, count,
+                sums);
+        y += line_step;
+        y -= y >= lines.capacity ? lines.capacity : 0;
       }
+      finish(result, c, kWidth > 0 ? kPixels : pixels, count, sums);
     }
   }
 
  private:
-  static HWY_INLINE Float load(const float* p, int64_t count) {
-    return kWidth > 0 ? simd::load(p) : simd::load(p, count);
-  }
-
-  template <bool kEdge>
-  static HWY_INLINE void all_channels(const DepthwiseFilter& filter, const Lines& lines,
-                                      const KernelRows& rows, int64_t x, int64_t pixels,
-                                      const Result<float>& result) {
-    const int64_t channels = filter.channels;
-    for (int64_t next = 0; next < channels; next += kLanes) {
-      // The last whole vector overlaps the one before it.
-      const int64_t c = kWidth > 0 ? std::min(next, channels - kLanes) : next;
-      const int64_t count = channels - c;
-      Float sums[kPixels];
+  static HWY_INLINE void add_row(const ConvAxis& width, int64_t x, const float* input,
+                                 int64_t stride, const float*& w, int64_t channels, int64_t count,
+                                 Float* sums) {
+    if constexpr (kWidth > 0) {
+      constexpr int kSpan = (kPixels - 1) * kStride + kWidth;
+      Float weights[kWidth];
       HWY_UNROLL(7)
-      for (Float& sum : sums) sum = result.bias ? load(result.bias + c, count) : simd::splat(0);
-      int64_t line = rows.first_line;
-      for (int64_t row = 0; row < rows.count; ++row) {
-        add_row<kEdge>(filter, lines.data + line * lines.line_stride + c, lines.pixel_stride, x,
-                       rows.w + row * filter.width.kernel * channels + c, count, sums);
-        line += filter.height.dilation;
-        if (line >= lines.capacity) line -= lines.capacity;
+      for (int tap = 0; tap < kWidth; ++tap, w = opaque(w + channels)) weights[tap] = simd::load(w);
+      HWY_UNROLL(19)
+      for (int j = 0; j < kSpan; ++j, input = opaque(input + stride)) {
+        if (j < kWidth / 2 && x < -j) continue;
+        if (j >= kSpan - kWidth / 2 && width.input - x <= j) continue;
+        const Float value = simd::load(input);
+        HWY_UNROLL(7)
+        for (int i = 0; i < kPixels; ++i) {
+          const int tap = j - i * kStride;
+          if (tap >= 0 && tap < kWidth) sums[i] = simd::fma(value, weights[tap], sums[i]);
+        }
       }
-      HWY_UNROLL(7)
-      for (int i = 0; i < kPixels; ++i) {
-        if (kEdge && i >= pixels) break;
-        const int64_t at = i * result.stride + c;
-        Float sum = sums[i];
-        if (result.addend != nullptr) sum = simd::add(sum, load(result.addend + at, count));
-        simd::store(result.y + at, simd::clamp(sum, result.low, result.high),
-                    kWidth > 0 ? kLanes : count);
+    } else {
+      for (int64_t tap = 0; tap < width.kernel; ++tap, w += channels) {
+        const Float weight = simd::load(w, count);
+        const float* pixel = input + tap * width.dilation * stride;
+        uint64_t position = x + tap * width.dilation;
+        HWY_UNROLL(7)
+        for (int i = 0; i < kPixels; ++i, position += width.stride) {
+          if (HWY_LIKELY(position < static_cast<uint64_t>(width.input))) {
+            sums[i] = simd::fma(simd::load(pixel, count), weight, sums[i]);
+          }
+          pixel = opaque(pixel + width.stride * stride);
+        }
       }
     }
   }
 
-  template <bool kEdge>
-  static HWY_INLINE void add_row(const DepthwiseFilter& filter, const float* line, int64_t stride,
-                                 int64_t x, const float* w, int64_t count, Float* sums) {
-    const ConvAxis& width = filter.width;
-    const auto outside = [&](int64_t position) {
-      return kEdge && static_cast<uint64_t>(position) >= static_cast<uint64_t>(width.input);
-    };
-    if constexpr (kWidth > 0) {
-      Float weights[kWidth];
+  static HWY_INLINE void finish(const Result<float>& result, int64_t c, int64_t pixels,
+                                int64_t count, Float* sums) {
+    if (HWY_UNLIKELY(result.addend != nullptr)) {
+      const float* addend = result.addend + c;
       HWY_UNROLL(7)
-      for (int tap = 0; tap < kWidth; ++tap) weights[tap] = simd::load(w + tap * filter.channels);
-      HWY_UNROLL(19)
-      for (int j = 0; j < (kPixels - 1) * kStride + kWidth; ++j) {
-        if (outside(x + j)) continue;
-        const Float input = simd::load(line + (x + j) * stride);
-        HWY_UNROLL(7)
-        for (int i = 0; i < kPixels; ++i) {
-          const int tap = j - i * kStride;
-          if (tap >= 0 && tap < kWidth) sums[i] = simd::fma(input, weights[tap], sums[i]);
-        }
+      for (int i = 0; i < kPixels; ++i, addend = opaque(addend + result.stride)) {
+        if (i < pixels) sums[i] = simd::add(sums[i], simd::load(addend, count));
       }
-    } else {
-      for (int64_t tap = 0; tap < width.kernel; ++tap, x += width.dilation) {
-        const Float weight = load(w + tap * filter.channels, count);
-        HWY_UNROLL(7)
-        for (int i = 0; i < kPixels; ++i) {
-          const int64_t position = x + i * width.stride;
-          if (outside(position)) continue;
-          sums[i] = simd::fma(load(line + position * stride, count), weight, sums[i]);
-        }
-      }
+    }
+    float* y = result.y + c;
+    HWY_UNROLL(7)
+    for (int i = 0; i < kPixels; ++i, y = opaque(y + result.stride)) {
+      if (i < pixels) simd::store(y, simd::clamp(sums[i], result.low, result.high), count);
     }
   }
 };
@@ -130,7 +133,16 @@ void run_line(const DepthwiseFilter& filter, const Lines& lines, int64_t y, int6
     if (width.kernel == 5 && width.stride == 2) run = PixelRun<5, 2>::run;
     if (width.kernel == 7 && width.stride == 1) run = PixelRun<7, 1>::run;
   }
-  run(filter, lines, rows, begin, end, result);
+  const Line line{filter, lines, rows};
+  const int64_t half = width.kernel / 2;
+  for (int64_t next = begin; next < end; next += kPixels) {
+    // The last run overlaps the one before it, to be full.
+    const int64_t pixel = std::max(begin, std::min(next, end - kPixels));
+    const int64_t x = pixel * width.stride - width.pad;
+    const bool regular = end - pixel >= kPixels && x >= -half &&
+                         x + (kPixels - 1) * width.stride + half < width.input;
+    (regular ? run : PixelRun<0, 0>::run)(line, x, end - pixel, result.at(pixel - begin, 0));
+  }
 }
 
 ONNXC_END_ISA

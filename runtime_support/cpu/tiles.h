@@ -15,31 +15,66 @@ constexpr int max_vectors(int64_t rows) { return simd::kRegisters == 32 || rows 
 // A pass over this many rows of b keeps its strip in the second-level cache.
 inline constexpr int64_t kPassDepth = 1024;
 
-// Walks through the strip of b that comes next while the tiles of this one are computed.
-struct Lookahead {
-  uintptr_t address;
-  int64_t step;  // for each row of b
+// The columns that one kind of tile covers, and how far its tiles have come.
+struct Strip {
+  int64_t column;
+  int64_t columns;
+  int64_t row;
+  // Walks through the next strip of b, by `ahead_step` for each row of this one.
+  uintptr_t ahead;
+  int64_t ahead_step;
 };
+
+// Finishes a tile whose last vector is not full.
+template <class Word>
+HWY_NOINLINE void finish_ragged(const Word* sums, int64_t rows, const Strip& strip,
+                                const Result<Word>& whole) {
+  const hn::ScalableTag<Word> tag;
+  const Result<Word> result = whole.at(strip.row, strip.column);
+  for (int64_t i = 0; i < strip.columns; i += simd::kLanes) {
+    const int64_t count = strip.columns - i;
+    const auto bias = result.bias ? simd::load_lanes(tag, result.bias + i, count) : hn::Zero(tag);
+    for (int64_t r = 0, at = i; r < rows; ++r, at += result.stride, sums += simd::kLanes) {
+      auto sum = hn::Add(hn::Load(tag, sums), bias);
+      if (result.addend != nullptr)
+        sum = hn::Add(sum, simd::load_lanes(tag, result.addend + at, count));
+      if constexpr (hwy::IsFloat<Word>()) sum = simd::clamp(sum, result.low, result.high);
+      simd::store_lanes(tag, result.y + at, sum, count);
+    }
+  }
+}
 
 template <class Math, int kRows, int kVectors>
 class Tile {
  public:
   using Word = typename Math::Word;
 
-  // Whole vectors of `strip`, for `count` tiles from `row`.
-  static HWY_NOINLINE void run(const Block<Word>& strip, int64_t row, int64_t count,
-                               Lookahead& lookahead) {
-    for (; count > 0; --count, row += kRows) {
+  // The next `count` tiles of the strip.
+  static HWY_NOINLINE void run(const Block<Word>& block, Strip& strip, int64_t count) {
+    const bool ragged = strip.columns < kVectors * simd::kLanes;
+    const Word* bias = ragged || !block.result.bias ? nullptr : block.result.bias + strip.column;
+    const Word* b = block.b.data + (strip.column >> kPanelBits) * block.b.panel_stride;
+    for (; count > 0; --count, strip.row += kRows) {
       Sums sums;
-      start(strip.result.bias, sums);
-      accumulate(strip, row, lookahead, sums);
-      finish(strip.result, row * strip.result.stride, sums);
+      start(bias, sums);
+      accumulate(block, strip, b, sums);
+      if (HWY_LIKELY(!ragged)) {
+        finish(block.result, strip.row * block.result.stride + strip.column, sums);
+        continue;
+      }
+      alignas(64) Word spilled[kSums * simd::kLanes];
+      HWY_UNROLL(24)
+      for (int i = 0; i < kSums; ++i) {
+        hn::Store(sums[i % kRows * kVectors + i / kRows], Tag(), spilled + i * simd::kLanes);
+      }
+      finish_ragged(spilled, kRows, strip, block.result);
     }
   }
 
  private:
   using Tag = hn::ScalableTag<Word>;
   using Vector = hn::Vec<Tag>;
+  static constexpr int kPanelBits = std::countr_zero(uint64_t{kPanel});
   static constexpr int kSums = kRows * kVectors;
   // Small tiles split the depth between several sets of sums, to hide the latency of adding.
   static constexpr int kChains = kSums <= 2 ? 4 : kSums <= 6 ? 2 : 1;
@@ -75,36 +110,38 @@ class Tile {
     }
   }
 
-  static HWY_INLINE void accumulate(const Block<Word>& strip, int64_t row, Lookahead& lookahead,
+  static HWY_INLINE void accumulate(const Block<Word>& block, Strip& strip, const Word* b,
                                     Sums& sums) {
     const Word* a[kRows];
-    HWY_UNROLL(6)
-    for (int r = 0; r < kRows; ++r) {
-      a[r] =
-          strip.a.data + (strip.a.offsets ? strip.a.offsets[row + r] : (row + r) * strip.a.stride);
+    if (block.a.offsets != nullptr) {
+      HWY_UNROLL(6)
+      for (int r = 0; r < kRows; ++r) a[r] = block.a.data + block.a.offsets[strip.row + r];
+    } else {
+      a[0] = opaque(block.a.data + strip.row * block.a.stride);
+      HWY_UNROLL(6)
+      for (int r = 1; r < kRows; ++r) a[r] = opaque(a[r - 1] + block.a.stride);
     }
-    const Word* b = strip.b.data;
-    uintptr_t ahead = lookahead.address;
-    for (int64_t tap = 0; tap < strip.a.taps; ++tap) {
-      int64_t k = strip.a.tap_offsets[tap];
-      const int64_t end = k + strip.depth * Math::kSteps;
+    uintptr_t ahead = strip.ahead;
+    int64_t tap = 0;
+    do {
+      int64_t k = block.a.tap_offsets[tap];
+      const int64_t end = k + block.depth * Math::kSteps;
       if constexpr (kChains > 1) {
-        while (k + kChains * Math::kSteps <= end) {
-          __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
-          ahead += kChains * lookahead.step;
+        for (; k + kChains * Math::kSteps <= end; ahead += kChains * strip.ahead_step) {
+          if constexpr (kRows > 2) __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
           HWY_UNROLL(4)
-          for (int chain = 0; chain < kChains; ++chain, k += Math::kSteps, b += strip.b.step) {
-            add_row(a, k, b, strip.b.panel_stride, sums + chain * kSums);
+          for (int chain = 0; chain < kChains; ++chain, k += Math::kSteps, b += block.b.step) {
+            add_row(a, k, b, block.b.panel_stride, sums + chain * kSums);
           }
         }
       }
       HWY_UNROLL(1)
-      for (; k != end; k += Math::kSteps, b += strip.b.step, ahead += lookahead.step) {
+      for (; k != end; k += Math::kSteps, b += block.b.step, ahead += strip.ahead_step) {
         __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
-        add_row(a, k, b, strip.b.panel_stride, sums);
+        add_row(a, k, b, block.b.panel_stride, sums);
       }
-    }
-    lookahead.address = ahead;
+    } while (++tap < block.a.taps);
+    strip.ahead = ahead;
     HWY_UNROLL(24)
     for (int i = kChains * kSums - 1; i >= kSums; --i) {
       sums[i % kSums] = hn::Add(sums[i % kSums], sums[i]);
@@ -117,26 +154,26 @@ class Tile {
       const Word* addend = result.addend + offset;
       HWY_UNROLL(24)
       for (int i = 0; i < kSums; ++i) {
-        sums[i] = hn::Add(sums[i], hn::LoadU(Tag(), addend + position(i, stride)));
+        if (i > 0 && i % kVectors == 0) addend = opaque(addend + stride);
+        sums[i] = hn::Add(sums[i], hn::LoadU(Tag(), addend + i % kVectors * simd::kLanes));
       }
     }
     if constexpr (hwy::IsFloat<Word>()) {
-      if (result.low != -INFINITY) {
+      if (result.low > -INFINITY) {
         HWY_UNROLL(24)
         for (int i = 0; i < kSums; ++i) sums[i] = simd::at_least(sums[i], simd::splat(result.low));
       }
-      if (result.high != INFINITY) {
+      if (result.high < INFINITY) {
         HWY_UNROLL(24)
         for (int i = 0; i < kSums; ++i) sums[i] = simd::at_most(sums[i], simd::splat(result.high));
       }
     }
     Word* y = result.y + offset;
     HWY_UNROLL(24)
-    for (int i = 0; i < kSums; ++i) hn::StoreU(sums[i], Tag(), y + position(i, stride));
-  }
-
-  static HWY_INLINE int64_t position(int i, int64_t stride) {
-    return i / kVectors * stride + i % kVectors * simd::kLanes;
+    for (int i = 0; i < kSums; ++i) {
+      if (i > 0 && i % kVectors == 0) y = opaque(y + stride);
+      hn::StoreU(sums[i], Tag(), y + i % kVectors * simd::kLanes);
+    }
   }
 };
 
@@ -146,24 +183,18 @@ class TiledProduct {
   using Word = typename Math::Word;
 
   static void run(const Block<Word>& block) {
-    if (block.rows == 0) return;
-    const Heights heights(block.rows);
-    Block<Word> strip = block;
-    for (int64_t column = 0; column < block.columns; column += strip.columns) {
-      strip.columns = strip_width(block.columns - column, heights.tall);
-      strip.b.data = block.b.data + column / kPanel * block.b.panel_stride;
-      strip.result = block.result.at(0, column);
-      Lookahead lookahead = look_past(strip, heights.count);
-      if (block.depth * block.a.taps > kPassDepth + kPassDepth / 2 && heights.count > 1) {
-        run_in_passes(strip, heights, lookahead);
-      } else {
-        run_strip(strip, heights, lookahead);
-      }
+    if (block.rows > kMaxRows) return run_tall(block);
+    for (Strip strip{}; block.rows > 0 && strip.column < block.columns;
+         strip.column += strip.columns) {
+      strip.columns = strip_width(block.columns - strip.column, block.rows);
+      strip.row = 0;
+      strip.ahead = reinterpret_cast<uintptr_t>(block.b.data);
+      kernel_for(block.rows, strip.columns)(block, strip, 1);
     }
   }
 
  private:
-  using Kernel = void (*)(const Block<Word>&, int64_t, int64_t, Lookahead&);
+  using Kernel = void (*)(const Block<Word>&, Strip&, int64_t);
 
   // Rows are shared evenly between tiles, so that no tile is much shorter than the rest.
   struct Heights {
@@ -203,71 +234,48 @@ class TiledProduct {
     return widest == kStrip && remaining <= kStrip + kPanel ? kStrip - kPanel : widest;
   }
 
-  static Lookahead look_past(const Block<Word>& strip, int64_t tiles) {
-    const uintptr_t start = reinterpret_cast<uintptr_t>(strip.b.data);
-    if (!strip.b.cold || tiles == 1) return {start, 0};
-    const int64_t panels = ceil_div(strip.columns, kPanel);
+  static HWY_NOINLINE void run_tall(const Block<Word>& block) {
     constexpr int64_t kLine = kPanel * sizeof(Word);
-    return {start + panels * strip.b.panel_stride * sizeof(Word),
-            std::min(kLine, ceil_div(panels * kLine, tiles))};
+    const Heights heights(block.rows);
+    const int64_t panel_step = block.b.cold ? ceil_div(kLine, heights.count) : 0;
+    for (Strip strip{}; strip.column < block.columns; strip.column += strip.columns) {
+      strip.columns = strip_width(block.columns - strip.column, heights.tall);
+      const int64_t panels = ceil_div(strip.columns, kPanel);
+      strip.ahead = reinterpret_cast<uintptr_t>(block.b.data) +
+                    (strip.column / kPanel + panels) * block.b.panel_stride * sizeof(Word);
+      strip.ahead_step = std::min(kLine, panels * panel_step);
+      if (block.depth * block.a.taps > kPassDepth + kPassDepth / 2) {
+        run_in_passes(block, strip, heights);
+      } else {
+        run_strip(block, strip, heights);
+      }
+    }
   }
 
-  static HWY_INLINE void run_strip(const Block<Word>& strip, const Heights& heights,
-                                   Lookahead& lookahead) {
-    if (strip.columns % simd::kLanes != 0) return run_ragged(strip, heights, lookahead);
-    kernel_for(heights.tall, strip.columns)(strip, 0, heights.tall_count, lookahead);
+  static HWY_INLINE void run_strip(const Block<Word>& block, Strip& strip, const Heights& heights) {
+    strip.row = 0;
+    kernel_for(heights.tall, strip.columns)(block, strip, heights.tall_count);
     if (heights.tall_count == heights.count) return;
-    kernel_for(heights.tall - 1, strip.columns)(strip, heights.tall_count * heights.tall,
-                                                heights.count - heights.tall_count, lookahead);
-  }
-
-  // Tiles store whole vectors, so these go by way of the stack.
-  static HWY_NOINLINE void run_ragged(const Block<Word>& strip, const Heights& heights,
-                                      Lookahead& lookahead) {
-    alignas(64) Word sums[kMaxRows * kStrip];
-    Block<Word> part = strip;
-    part.result = {sums, kStrip};
-    for (int64_t tile = 0, row = 0; tile < heights.count; ++tile) {
-      const int64_t rows = heights.tall - (tile < heights.tall_count ? 0 : 1);
-      kernel_for(rows, strip.columns)(part, 0, 1, lookahead);
-      for (int64_t r = 0; r < rows; ++r) {
-        finish_row(sums + r * kStrip, strip.columns, strip.result.at(row++, 0));
-      }
-      part.a.data += rows * part.a.stride;
-      if (part.a.offsets != nullptr) part.a.offsets += rows;
-    }
-  }
-
-  static HWY_INLINE void finish_row(const Word* sums, int64_t columns, const Result<Word>& result) {
-    const hn::ScalableTag<Word> tag;
-    for (int64_t i = 0; i < columns; i += simd::kLanes) {
-      const size_t count = simd::lanes_in(columns - i);
-      auto sum = hn::Load(tag, sums + i);
-      for (const Word* term : {result.bias, result.addend}) {
-        if (term != nullptr) sum = hn::Add(sum, hn::LoadN(tag, term + i, count));
-      }
-      if constexpr (hwy::IsFloat<Word>()) sum = simd::clamp(sum, result.low, result.high);
-      hn::StoreN(sum, tag, result.y + i, count);
-    }
+    kernel_for(heights.tall - 1, strip.columns)(block, strip, heights.count - heights.tall_count);
   }
 
   // Later passes add to what the earlier ones left in y, and only the last one clamps.
-  static HWY_NOINLINE void run_in_passes(const Block<Word>& strip, const Heights& heights,
-                                         Lookahead& lookahead) {
-    const int64_t depth = ceil_div(strip.depth, ceil_div(strip.depth, kPassDepth));
-    const int64_t taps = depth < strip.depth ? 1 : kPassDepth / depth;
-    Block<Word> pass = strip;
-    for (int64_t tap = 0; tap < strip.a.taps; tap += taps) {
-      for (int64_t k = 0; k < strip.depth; k += depth) {
-        pass.a.data = strip.a.data + k * Math::kSteps;
-        pass.a.tap_offsets = strip.a.tap_offsets + tap;
-        pass.a.taps = std::min(taps, strip.a.taps - tap);
-        pass.depth = std::min(depth, strip.depth - k);
-        pass.b.data = strip.b.data + (tap * strip.depth + k) * strip.b.step;
-        const bool last = tap + taps >= strip.a.taps && k + depth >= strip.depth;
-        pass.result.low = last ? strip.result.low : -INFINITY;
-        pass.result.high = last ? strip.result.high : INFINITY;
-        run_strip(pass, heights, lookahead);
+  static HWY_NOINLINE void run_in_passes(const Block<Word>& block, Strip& strip,
+                                         const Heights& heights) {
+    const int64_t depth = ceil_div(block.depth, ceil_div(block.depth, kPassDepth));
+    const int64_t taps = depth < block.depth ? 1 : kPassDepth / depth;
+    Block<Word> pass = block;
+    for (int64_t tap = 0; tap < block.a.taps; tap += taps) {
+      for (int64_t k = 0; k < block.depth; k += depth) {
+        pass.a.data = block.a.data + k * Math::kSteps;
+        pass.a.tap_offsets = block.a.tap_offsets + tap;
+        pass.a.taps = std::min(taps, block.a.taps - tap);
+        pass.depth = std::min(depth, block.depth - k);
+        pass.b.data = block.b.data + (tap * block.depth + k) * block.b.step;
+        const bool last = tap + taps >= block.a.taps && k + depth >= block.depth;
+        pass.result.low = last ? block.result.low : -INFINITY;
+        pass.result.high = last ? block.result.high : INFINITY;
+        run_strip(pass, strip, heights);
         pass.result.bias = nullptr;
         pass.result.addend = pass.result.y;
       }

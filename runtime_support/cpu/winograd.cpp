@@ -76,12 +76,7 @@ struct Points {
           const int64_t at = y * line_stride + x * result.stride + c;
           Float sum = simd::add(out[x], bias);
           if (result.addend != nullptr) sum = simd::add(sum, simd::load(result.addend + at, count));
-          sum = simd::clamp(sum, result.low, result.high);
-          if (HWY_LIKELY(count >= simd::kLanes)) {
-            simd::store(result.y + at, sum);
-          } else {
-            simd::store(result.y + at, sum, count);
-          }
+          simd::store(result.y + at, simd::clamp(sum, result.low, result.high), count);
         }
       }
     }

@@ -26,18 +26,42 @@ HWY_INLINE Float iota(float start) { return hn::Iota(FloatTag(), start); }
 HWY_INLINE Float load(const float* p) { return hn::LoadU(FloatTag(), p); }
 HWY_INLINE void store(float* p, Float v) { hn::StoreU(v, FloatTag(), p); }
 
-// The other lanes are zero, and their memory is not touched.
-HWY_INLINE Float load(const float* p, int64_t count) {
-#if HWY_TARGET == HWY_AVX2 && !HWY_IS_ASAN && !HWY_IS_MSAN
-  return hn::MaskedLoad(first(count), FloatTag(), p);  // LoadN would branch on each bit of count
-#else
-  return hn::LoadN(FloatTag(), p, lanes_in(count));
-#endif
+// The first `count` lanes of any Highway vector. The others load as zero, and their memory is not
+// touched.
+template <class Tag>
+HWY_INLINE hn::Vec<Tag> load_lanes(Tag tag, const hn::TFromD<Tag>* p, int64_t count) {
+  if (__builtin_constant_p(count) && count >= kLanes) return hn::LoadU(tag, p);
+  if constexpr (HWY_TARGET == HWY_AVX2 && sizeof(*p) == 4 && !HWY_IS_ASAN && !HWY_IS_MSAN) {
+    // LoadN would branch on each bit of the count.
+    return hn::MaskedLoad(hn::FirstN(tag, lanes_in(count)), tag, p);
+  } else {
+    return hn::LoadN(tag, p, lanes_in(count));
+  }
 }
 
-HWY_INLINE void store(float* p, Float v, int64_t count) {
-  hn::StoreN(v, FloatTag(), p, lanes_in(count));
+template <class Tag>
+HWY_INLINE void store_lanes(Tag tag, hn::TFromD<Tag>* p, hn::Vec<Tag> v, int64_t count) {
+  constexpr int kHalf = hn::MaxLanes(Tag()) / 2;
+  if (count >= static_cast<int64_t>(hn::MaxLanes(tag))) {
+    hn::StoreU(v, tag, p);
+  } else if constexpr (HWY_TARGET == HWY_AVX3) {
+    hn::StoreN(v, tag, p, static_cast<size_t>(count));
+  } else if constexpr (kHalf > 0) {
+    // By halves, since AVX2's masked store takes a dozen cycles on AMD cores.
+    const hn::Half<Tag> half;
+    auto rest = hn::LowerHalf(half, v);
+    if (count >= kHalf) {
+      hn::StoreU(rest, half, p);
+      rest = hn::UpperHalf(half, v);
+      p += kHalf;
+      count -= kHalf;
+    }
+    store_lanes(half, p, rest, count % kHalf);
+  }
 }
+
+HWY_INLINE Float load(const float* p, int64_t count) { return load_lanes(FloatTag(), p, count); }
+HWY_INLINE void store(float* p, Float v, int64_t count) { store_lanes(FloatTag(), p, v, count); }
 
 // p[0], p[stride], ... Lanes past `count`, which is at least 1, hold zero or p[0].
 HWY_INLINE Float load_strided(const float* p, int64_t stride, int64_t count = kLanes) {
@@ -60,7 +84,7 @@ concept LaneInteger =
 
 template <LaneInteger T>
 HWY_INLINE Float load(const T* p, int64_t count = kLanes) {
-  const auto integers = hn::LoadN(hn::Rebind<T, FloatTag>(), p, lanes_in(count));
+  const auto integers = load_lanes(hn::Rebind<T, FloatTag>(), p, count);
   if constexpr (sizeof(T) == 4) {
     return hn::ConvertTo(FloatTag(), integers);
   } else {
@@ -74,9 +98,9 @@ HWY_INLINE void store(T* p, Float v, int64_t count = kLanes) {
   const hn::Rebind<T, FloatTag> tag;
   const Int integers = hn::ConvertInRangeTo(IntTag(), v);
   if constexpr (sizeof(T) == 4) {
-    hn::StoreN(integers, tag, p, lanes_in(count));
+    store_lanes(tag, p, integers, count);
   } else {
-    hn::StoreN(hn::DemoteTo(tag, integers), tag, p, lanes_in(count));
+    store_lanes(tag, p, hn::DemoteTo(tag, integers), count);
   }
 }
 

@@ -43,14 +43,15 @@ HWY_INLINE Exponential split_exponential(Float x) {
   return {rounded, n, fma(mul(r, r), series, r)};
 }
 
-// 2^y - 1 for |y| < 126.
-HWY_INLINE Float exp2m1(Float y) {
+// 2^y - kSubtrahend for |y| <= 127, where 2^-127 counts as 0.
+template <int kSubtrahend>
+HWY_INLINE Float exp2_minus(Float y) {
   const Float rounded = add(y, splat(kRounder));
   const Float r = sub(y, sub(rounded, splat(kRounder)));
   const Float scale = power_of_two(rounded);
   const Float series = polynomial(r, 0.000154035079f, 0.00133907353f, 0.00961823761f, 0.0555035733f,
                                   0.240226492f, 0.693147182f);
-  return fma(mul(scale, r), series, sub(scale, splat(1)));
+  return fma(mul(scale, r), series, kSubtrahend == 0 ? scale : sub(scale, splat(kSubtrahend)));
 }
 
 // x - n * pi. Doubles keep the relative accuracy near the zeros of sin and cos.
@@ -102,6 +103,11 @@ HWY_INLINE Float exp(Float x) {
 #endif
 }
 
+// A quicker exp for softmax, where x is at most 0. Its error is a few ulp of 1, not of the result.
+HWY_INLINE Float exp_of_nonpositive(Float x) {
+  return detail::exp2_minus<0>(at_least(mul(x, splat(detail::kLog2e)), splat(-127)));
+}
+
 HWY_INLINE Float expm1(Float x) {
   const detail::Exponential e =
       detail::split_exponential(at_least(at_most(x, splat(89)), splat(-20)));
@@ -141,7 +147,7 @@ HWY_INLINE Float sigmoid(Float x) {
 }
 
 HWY_INLINE Float tanh(Float x) {
-  const Float e = detail::exp2m1(mul(at_most(abs(x), splat(10)), splat(2 * detail::kLog2e)));
+  const Float e = detail::exp2_minus<1>(mul(at_most(abs(x), splat(10)), splat(2 * detail::kLog2e)));
   return hn::CopySignToAbs(div(e, add(e, splat(2))), x);
 }
 
@@ -151,7 +157,7 @@ HWY_INLINE Float erf(Float x) {
   const Float series =
       detail::polynomial(t, -5.87293653e-05f, 0.000549669203f, -0.0018058921f, -0.0002967818f,
                          0.0278753415f, -0.148329839f, -0.918443441f, -1.62790704f);
-  return hn::CopySign(detail::exp2m1(mul(t, series)), x);
+  return hn::CopySign(detail::exp2_minus<1>(mul(t, series)), x);
 }
 
 HWY_INLINE Float sin(Float x) { return detail::sinusoid<false>(x); }
