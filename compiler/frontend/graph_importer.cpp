@@ -236,7 +236,7 @@ void GraphImporter::on_both_sides(Path& path, FunctionRef<void(int)> action) {
 void GraphImporter::keep_only_side(Path& path, int side, const std::string& why_not_other) {
   const std::unique_ptr<Fork> fork = std::move(path.fork);
   const Insertion insertion(path.block, fork->origin);
-  require(side == 0 ? fork->condition : !fork->condition,
+  require(side == 0 ? fork->condition : logical_not(fork->condition),
           text("its {} branch leads to an error: {}", side == 0 ? "else" : "then", why_not_other));
   Path& kept = fork->sides[side];
   path.block.nodes.insert(path.block.nodes.end(), kept.block.nodes.begin(), kept.block.nodes.end());

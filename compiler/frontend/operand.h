@@ -26,7 +26,7 @@ struct Operand {
 
 using Operands = std::vector<Operand>;
 
-// On an Expr, ! and && build formulas, so tests for null that combine are spelled with this.
+// On an Expr, && builds a formula, so tests for null that combine are spelled with this.
 inline bool exists(ir::Expr expr) { return expr.node() != nullptr; }
 
 inline ir::Expr is_present(const Operand& operand) {
@@ -34,7 +34,7 @@ inline ir::Expr is_present(const Operand& operand) {
 }
 
 // These two hold when it is known at compile time.
-inline bool is_absent(const Operand& operand) { return ir::proven(!is_present(operand)); }
+inline bool is_absent(const Operand& operand) { return is_present(operand).as_integer() == 0; }
 inline bool has_no_elements(const Operand& operand) {
   return exists(operand.length) && operand.length.as_integer() == 0;
 }

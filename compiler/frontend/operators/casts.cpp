@@ -3,6 +3,7 @@
 #include "compiler/frontend/kernel_table.h"
 #include "compiler/frontend/operators/formulas.h"
 #include "compiler/frontend/parameters.h"
+#include "compiler/frontend/text.h"
 
 namespace onnxc::frontend {
 namespace {
@@ -47,8 +48,9 @@ Expr prepare(Op& op, Expr x, Type type) {
 }
 
 void convert_to(Op& op, Type type) {
-  const Tensor x = op.input(0);
-  if (x.type() == kString || type == kString) refuse("strings cannot be converted");
+  Tensor x = op.input(0);
+  if (type == kString) return op.set_output(to_text(x));
+  if (x.type() == kString) x = from_text(x, type);
   op.set_output(map(x, type, [&](Expr element) { return prepare(op, element, type); }));
 }
 

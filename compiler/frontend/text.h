@@ -1,0 +1,20 @@
+#pragma once
+
+#include <cstdint>
+#include <utility>
+#include <vector>
+
+#include "compiler/frontend/op.h"
+
+namespace onnxc::frontend {
+
+Tensor to_text(Tensor x);
+// The numbers that the strings spell, in a type that holds every value of `type`.
+Tensor from_text(Tensor strings, Type type);
+
+// Each code point that changing to this case changes, and what it becomes, in rising order.
+std::vector<std::pair<int32_t, int32_t>> case_changes(bool to_upper);
+
+CallBuilder string_call(const char* kernel, std::vector<Type> types = {});
+
+}  // namespace onnxc::frontend
