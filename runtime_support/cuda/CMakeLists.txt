@@ -9,10 +9,15 @@ add_library(onnxc_cuda STATIC ${sources})
 add_library(onnxc::cuda ALIAS onnxc_cuda)
 target_compile_features(onnxc_cuda PUBLIC cxx_std_20 cuda_std_20)
 target_compile_options(onnxc_cuda PRIVATE -O2)
-target_include_directories(onnxc_cuda PRIVATE "${PROJECT_SOURCE_DIR}")
+target_include_directories(onnxc_cuda PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}/..")
 target_link_libraries(onnxc_cuda PUBLIC onnxc::runtime CUDA::cudart_static CUDA::cublasLt)
 target_link_options(onnxc_cuda INTERFACE "$<HOST_LINK:LINKER:--as-needed>")
+
+install(TARGETS onnxc_cuda EXPORT onnxcCudaTargets ARCHIVE DESTINATION lib)
+install(EXPORT onnxcCudaTargets NAMESPACE onnxc:: DESTINATION lib/cmake/onnxc)
+
 set_target_properties(onnxc_cuda PROPERTIES
+  EXPORT_NAME cuda
   POSITION_INDEPENDENT_CODE ON
   CXX_VISIBILITY_PRESET hidden
   CUDA_VISIBILITY_PRESET hidden
