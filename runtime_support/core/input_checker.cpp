@@ -28,8 +28,8 @@ const char* kind_text(int32_t kind) {
 
 const char* type_text(int32_t type) { return name_of(static_cast<ElementType>(type)); }
 
-int64_t element_bytes(const onnxc_port& port) {
-  return size_of(static_cast<ElementType>(port.type));
+uintptr_t alignment_of(const onnxc_port& port) {
+  return std::min<uintptr_t>(size_of(static_cast<ElementType>(port.type)), alignof(String));
 }
 
 std::string dim_text(const onnxc_dim& dim) {
@@ -43,6 +43,7 @@ InputChecker::InputChecker(const onnxc_signature& signature)
     : signature_(signature), values_(signature.input_count) {
   int32_t symbols = 0;
   for (const onnxc_port& port : std::span(signature.inputs, signature.input_count)) {
+    needs_.push_back({.alignment = alignment_of(port)});
     shapes_.emplace_back(std::max(port.rank, 0));
     for (int axis = 0; axis < port.rank; ++axis) {
       symbols = std::max(symbols, port.dims[axis].symbol + 1);
@@ -51,7 +52,8 @@ InputChecker::InputChecker(const onnxc_signature& signature)
   bindings_.resize(symbols);
 }
 
-void InputChecker::begin_run(bool typed) {
+void InputChecker::begin_full_check(bool typed) {
+  last_accepted_ = false;
   ++run_;
   typed_ = typed;
   sequence_parts_.reset();
@@ -67,6 +69,9 @@ void InputChecker::accept(size_t position, const onnxc_value& given, size_t tens
     accept_sequence(position, given, tensor_stride);
   } else {
     values_[position] = checked_tensor({position}, given, shape.data());
+    if (port.type != ONNXC_STRING) {
+      needs_[position].count = static_cast<int64_t>(checked_bytes(1, shape.data(), shape.size()));
+    }
   }
 }
 
@@ -107,7 +112,7 @@ onnxc_value InputChecker::checked_tensor(Place place, const onnxc_value& given, 
           .data = count > 0 ? given.data : kNoElements};
 }
 
-inline void InputChecker::check_kind(Place place, const onnxc_value& given, int32_t kind) const {
+void InputChecker::check_kind(Place place, const onnxc_value& given, int32_t kind) const {
   const int32_t type = signature_.inputs[place.position].type;
   if (given.kind != kind) {
     reject(place, "is %s, expected %s", kind_text(given.kind), kind_text(kind));
@@ -117,7 +122,7 @@ inline void InputChecker::check_kind(Place place, const onnxc_value& given, int3
   }
 }
 
-inline void InputChecker::check_rank(Place place, const onnxc_value& given) const {
+void InputChecker::check_rank(Place place, const onnxc_value& given) const {
   constexpr int32_t kImplausibleRank = 256;
   const int32_t rank = signature_.inputs[place.position].rank;
   if (given.rank < 0 || given.rank > kImplausibleRank) reject(place, "has rank %d", given.rank);
@@ -128,7 +133,7 @@ inline void InputChecker::check_rank(Place place, const onnxc_value& given) cons
 }
 
 // Returns the number of elements.
-inline int64_t InputChecker::check_shape(Place place, const onnxc_value& given) {
+int64_t InputChecker::check_shape(Place place, const onnxc_value& given) {
   const onnxc_port& port = signature_.inputs[place.position];
   // Even an empty tensor's other extents are multiplied, as strides.
   uint64_t nonzero_product = 1;
@@ -150,7 +155,7 @@ inline int64_t InputChecker::check_shape(Place place, const onnxc_value& given) 
   return empty ? 0 : static_cast<int64_t>(nonzero_product);
 }
 
-inline void InputChecker::bind(int32_t symbol, Place place, int axis, int64_t size) {
+void InputChecker::bind(int32_t symbol, Place place, int axis, int64_t size) {
   Binding& binding = bindings_[symbol];
   if (binding.run != run_) {
     binding = {run_, size, place, axis};
@@ -161,16 +166,16 @@ inline void InputChecker::bind(int32_t symbol, Place place, int axis, int64_t si
   }
 }
 
-inline void InputChecker::check_data(Place place, const onnxc_value& given, int64_t count) const {
+void InputChecker::check_data(Place place, const onnxc_value& given, int64_t count) const {
   const onnxc_port& port = signature_.inputs[place.position];
   if (given.data == nullptr) reject(place, "has %" PRId64 " elements but no data", count);
   if (given.length != 0 && given.length < count) {
     reject(place, "has %" PRId64 " elements, expected %" PRId64 " for its shape %s", given.length,
            count, shape_text(given.shape, given.rank).c_str());
   }
-  const int64_t alignment = std::min<int64_t>(element_bytes(port), alignof(String));
-  if ((reinterpret_cast<uintptr_t>(given.data) & (alignment - 1)) != 0) {
-    reject(place, "has data that is not aligned to %" PRId64 " bytes", alignment);
+  const uintptr_t alignment = needs_[place.position].alignment;
+  if (!is_aligned(given.data, alignment)) {
+    reject(place, "has data that is not aligned to %" PRIuPTR " bytes", alignment);
   }
   if (given.memory != ONNXC_HOST &&
       (given.memory != ONNXC_DEVICE || signature_.target != ONNXC_TARGET_CUDA ||

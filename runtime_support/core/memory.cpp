@@ -30,8 +30,9 @@ void* allocate_on_host(size_t bytes) {
 
 const MemorySpace kHostMemory = {allocate_on_host, std::free, false};
 
-void fail_size(const int64_t* shape, size_t rank) {
+void reject_size(const int64_t* shape, size_t rank) {
   const bool negative = std::any_of(shape, shape + rank, [](int64_t size) { return size < 0; });
+  if (!negative && std::count(shape, shape + rank, 0) != 0) return;
   fail_with(negative ? ONNXC_RUN_FAILED : ONNXC_OUT_OF_MEMORY, "a tensor of shape %s %s",
             shape_text(shape, rank).c_str(), negative ? "has a negative size" : "is too large");
 }

@@ -7,8 +7,6 @@
 namespace onnxc {
 namespace {
 
-int32_t memory_of(const MemorySpace& space) { return space.on_device ? ONNXC_DEVICE : ONNXC_HOST; }
-
 // Packs the tensors at `to`, with one copy for each stretch of neighbours.
 void copy_tensors(char* to, const Sequence& sequence, Backend* backend) {
   for (const Sequence::Element* element = sequence.begin(); element != sequence.end();) {
@@ -28,22 +26,9 @@ void copy_tensors(char* to, const Sequence& sequence, Backend* backend) {
 
 }  // namespace
 
-void* OutputSlot::write_tensor(const MemorySpace& space, const int64_t* shape, size_t rank,
-                               size_t bytes) {
-  Side& side = sides_[current_];
-  void* const data = side.buffer_in(space).reserve(bytes, space);
-  side.value = {.kind = ONNXC_TENSOR,
-                .type = side.value.type,
-                .memory = memory_of(space),
-                .rank = static_cast<int32_t>(rank),
-                .shape = side.parts.copy_of(shape, rank),
-                .data = data};
-  return data;
-}
-
 void OutputSlot::write_sequence(const MemorySpace& space, const Sequence& sequence,
                                 Backend* backend) {
-  Side& side = sides_[current_];
+  Side& side = *side_;
   size_t bytes = 0;
   for (const Sequence::Element& element : sequence) {
     bytes = std::min<size_t>(bytes + element.bytes, kMaxBytes + 1);
@@ -83,7 +68,7 @@ void OutputSlot::own_strings() {
 void OutputSlot::own_strings_of(const onnxc_value& tensor) {
   auto* const strings = static_cast<String*>(const_cast<void*>(tensor.data));
   for (String& string : std::span(strings, checked_bytes(1, tensor.shape, tensor.rank))) {
-    char* const bytes = static_cast<char*>(sides_[current_].parts.allocate(string.size + 1));
+    char* const bytes = static_cast<char*>(side_->parts.allocate(string.size + 1));
     *std::copy_n(string.data, string.size, bytes) = '\0';
     string.data = bytes;
   }

@@ -50,6 +50,7 @@ void Session::start(const onnxc_options& options) {
   for (const char* label : std::span(definition_.profile_labels, definition_.profile_label_count)) {
     profile_.push_back({label, 0, 0});
   }
+  has_sequences_ = !sequences_.empty() || !port_sequences_.empty();
   seed_ = options.seed;
   threads_ = std::max(options.threads, 1);
   if (threads_ > 1) thread_pool_.emplace(threads_, options.thread_pool);
@@ -103,17 +104,16 @@ int Session::attempt_run(const Prepare& prepare) noexcept {
       for (const OutputState& output : output_states_) output.slot->abandon_run();
     }
   }
-  release_sequences();
+  if (has_sequences_) release_sequences();
   run_arena_.reset();
   return failure_.code;
 }
 
 int Session::run(const Operand* const* inputs, Output* const* outputs) noexcept {
   const int code = attempt_run([&] {
-    checker_.begin_run(true);
-    for (size_t i = 0; i < input_states_.size(); ++i) {
-      checker_.accept(i, inputs[i]->value_, inputs[i]->tensor_stride_);
-    }
+    checker_.accept_all(true, [&](size_t i) {
+      return InputChecker::Given{inputs[i]->value_, inputs[i]->tensor_stride_};
+    });
     for (size_t i = 0; i < output_states_.size(); ++i) {
       if (outputs[i]->storage_ == nullptr) outputs[i]->storage_ = new OutputSlot;
       output_states_[i].slot = static_cast<OutputSlot*>(outputs[i]->storage_);
@@ -131,10 +131,8 @@ int Session::run(const onnxc_value* inputs, size_t input_count, onnxc_value* out
   const int code = attempt_run([&] {
     check_count("inputs", inputs, input_count, input_states_.size());
     check_count("outputs", outputs, output_count, output_states_.size());
-    checker_.begin_run(false);
-    for (size_t i = 0; i < input_states_.size(); ++i) {
-      checker_.accept(i, inputs[i], sizeof(onnxc_value));
-    }
+    checker_.accept_all(
+        false, [&](size_t i) { return InputChecker::Given{inputs[i], sizeof(onnxc_value)}; });
     for (size_t i = 0; i < own_slots_.size(); ++i) output_states_[i].slot = &own_slots_[i];
   });
   if (outputs != nullptr && output_count == own_slots_.size()) {
@@ -143,7 +141,7 @@ int Session::run(const onnxc_value* inputs, size_t input_count, onnxc_value* out
   return code;
 }
 
-void Session::begin_outputs() noexcept {
+inline void Session::begin_outputs() noexcept {
   const std::span inputs(inputs_, input_states_.size());
   for (size_t i = 0; i < output_states_.size(); ++i) {
     OutputSlot& slot = *output_states_[i].slot;
@@ -153,7 +151,7 @@ void Session::begin_outputs() noexcept {
   }
 }
 
-void Session::execute() {
+inline void Session::execute() {
   ++runs_;
   if (!profile_.empty()) last_profiled_ = std::chrono::steady_clock::now();
   if (backend_) {
@@ -163,7 +161,7 @@ void Session::execute() {
   }
 }
 
-void Session::finish_outputs() {
+inline void Session::finish_outputs() {
   for (size_t i = 0; i < output_states_.size(); ++i) {
     const auto& [slot, sequence] = output_states_[i];
     if (sequence && sequence->in_use) {

@@ -69,6 +69,7 @@ class Session final : public onnxc_model, public Context {
   std::unique_ptr<bool[]> read_flags_;
   std::vector<OutputState> output_states_;
   std::vector<OutputSlot> own_slots_;  // for callers of the C ABI
+  bool has_sequences_ = false;
   bool always_keeps_outputs_ = false;
   std::vector<Buffer> scratch_;
   std::shared_ptr<const char> mapped_weights_;

@@ -10,23 +10,23 @@ using Extents = std::initializer_list<int64_t>;
 
 inline constexpr size_t kAlignment = 64;
 // No tensor is larger, which keeps index arithmetic from overflowing.
-inline constexpr uint64_t kMaxBytes = uint64_t{1} << 48;
+inline constexpr uint64_t kMaxBytes = (uint64_t{1} << 48) - 1;
 
-[[noreturn]] void fail_size(const int64_t* shape, size_t rank);
+// Returns only when a zero among the extents makes up for the others.
+void reject_size(const int64_t* shape, size_t rank);
 
 // Fails the run when an extent is negative or the tensor is too large.
 inline size_t checked_bytes(size_t element_bytes, const int64_t* shape, size_t rank) {
-  unsigned __int128 bytes = element_bytes;
-  uint64_t all_extents = 0;
+  uint64_t bytes = element_bytes;
   for (size_t axis = 0; axis < rank; ++axis) {
-    all_extents |= static_cast<uint64_t>(shape[axis]);
-    bytes = bytes * static_cast<uint64_t>(shape[axis]);
-    if (bytes > kMaxBytes) bytes = kMaxBytes + 1;  // a later zero still makes it empty
+    const auto extent = static_cast<uint64_t>(shape[axis]);
+    if (__builtin_mul_overflow(bytes, extent, &bytes) || (bytes | extent) > kMaxBytes)
+        [[unlikely]] {
+      reject_size(shape, rank);
+      return 0;
+    }
   }
-  if (bytes > kMaxBytes || all_extents >= 2 * kMaxBytes) [[unlikely]] {
-    fail_size(shape, rank);
-  }
-  return static_cast<size_t>(bytes);
+  return bytes;
 }
 
 inline size_t checked_bytes(size_t element_bytes, Extents shape) {

@@ -84,6 +84,18 @@ TEST_F(SessionTest, NamesTheInputThatDoesNotFit) {
   EXPECT_EQ(result(), (Floats{4, 4, 4}));
 }
 
+TEST_F(SessionTest, ChecksARepeatedShapeToo) {
+  const Floats too_few = {1, 2};
+  const auto* misaligned =
+      reinterpret_cast<const float*>(reinterpret_cast<const char*>(data_.data()) + 1);
+  for (const TensorView<float>& bad :
+       {TensorView<float>(too_few, {3}), {nullptr, {3}}, {misaligned, {3}}, {data_, {2}}}) {
+    ASSERT_TRUE(run(x_, x_).ok());
+    EXPECT_EQ(run(bad, x_).code(), ONNXC_INVALID_ARGUMENT);
+    EXPECT_EQ(run(bad, x_).code(), ONNXC_INVALID_ARGUMENT);
+  }
+}
+
 TEST_F(SessionTest, TheCAbiChecksTypesAndCounts) {
   onnxc_value inputs[2] = {x_.c_value()};
   onnxc_value output;
