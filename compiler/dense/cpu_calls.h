@@ -9,12 +9,27 @@ ir::Tensor call_cpu_kernel(const MatMul& operation);
 ir::Tensor call_cpu_kernel(const Conv& operation);
 ir::Tensor call_cpu_kernel(const Attention& operation);
 
+// Replaces each chain of a convolution, a depthwise one and a pointwise one with a single call.
+void fuse_bottlenecks(ir::Program& program);
+
+// The fields `bias`, `addend`, `low` and `high` that are needed, each name after `prefix`.
+void describe_epilogue(ir::CallBuilder& call, const Epilogue& epilogue, const std::string& prefix);
+
 // Adds the fields that every product ends with, and finishes the call.
 ir::Tensor finish_product(ir::CallBuilder& call, const Epilogue& epilogue, const ir::Shape& shape);
 
 // The fields `shape`, `height` and `width` of onnxc/cpu/conv.h.
 void describe_geometry(ir::CallBuilder& call, const Conv& conv);
-ir::Shape result_shape(const Conv& conv);
+ir::Exprs describe_axis(const Conv& conv, int axis);
+// The field `x`.
+void describe_input(ir::CallBuilder& call, const Conv& conv);
+ir::Shape conv_shape(const Conv& conv);
+
+// A product with one b as a pointwise convolution along a single line.
+Conv as_pointwise(const MatMul& operation);
+
+// Whether the options and the sizes call for bfloat16 weights.
+bool wants_bfloat16(const Conv& conv);
 
 bool is_depthwise(const Conv& conv);
 

@@ -97,43 +97,56 @@ Tensor repeat_channels(const Conv& conv) {
   });
 }
 
-Tensor call(const std::string& kernel, const Conv& conv, Contiguous contiguous, Tensor weights) {
+Tensor call(const std::string& kernel, const Conv& conv, Tensor weights) {
   CallBuilder builder("conv", kernel);
   describe_geometry(builder, conv);
-  builder.strided("x", conv.x, contiguous).input("w", weights);
-  return finish_product(builder, conv.epilogue, result_shape(conv));
+  describe_input(builder, conv);
+  builder.input("w", weights);
+  return finish_product(builder, conv.epilogue, conv_shape(conv));
 }
 
 }  // namespace
 
 bool is_depthwise(const Conv& conv) { return conv.groups > 1 && proven(eq(conv.w.dim(3), 1)); }
 
-Shape result_shape(const Conv& conv) {
+bool wants_bfloat16(const Conv& conv) {
+  constexpr int64_t kLeastDepth = 64;  // with less, converting x costs more than it saves
+  return Program::current().options.precision == Precision::kBf16 && conv.w->foldable &&
+         proven(conv.w.dim(3) > 1 && product(without(conv.w.shape(), 0)) >= kLeastDepth);
+}
+
+Shape conv_shape(const Conv& conv) {
   return {conv.x.dim(0), conv.output_size[0], conv.output_size[1], conv.w.dim(0)};
+}
+
+Exprs describe_axis(const Conv& conv, int axis) {
+  return {conv.x.dim(1 + axis), conv.output_size[axis], conv.w.dim(1 + axis),
+          conv.strides[axis],   conv.dilations[axis],   conv.pads_before[axis]};
 }
 
 void describe_geometry(CallBuilder& call, const Conv& conv) {
   call.list("shape", {conv.x.dim(0), conv.x.dim(3), conv.w.dim(0), conv.groups});
-  for (int k = 0; k < 2; ++k) {
-    call.list(k == 0 ? "height" : "width",
-              {conv.x.dim(1 + k), conv.output_size[k], conv.w.dim(1 + k), conv.strides[k],
-               conv.dilations[k], conv.pads_before[k]});
-  }
+  call.list("height", describe_axis(conv, 0)).list("width", describe_axis(conv, 1));
+}
+
+void describe_input(CallBuilder& call, const Conv& conv) {
+  const bool few = proven(conv.x.dim(3) <= kFewChannels) && !is_depthwise(conv);
+  call.strided("x", conv.x, few ? Contiguous::kNone : Contiguous::kLastAxis);
 }
 
 Tensor call_cpu_kernel(const Conv& operation) {
   Conv conv = laid_flat(operation);
   if (is_depthwise(conv)) {
     conv.x = repeat_channels(conv);
-    return call("depthwise_conv", conv, Contiguous::kLastAxis, transpose(conv.w, {1, 2, 3, 0}));
+    return call("depthwise_conv", conv, by_tap(conv.w));
+  }
+  if (wants_bfloat16(conv)) {
+    return call("bfloat16_conv", conv, pack_filters(cast(conv.w, kBFloat16), conv.groups));
   }
   if (const auto scheme = choose_winograd(conv)) {
-    return call(scheme->kernel, conv, Contiguous::kLastAxis,
-                winograd_filters(conv.w, scheme->points));
+    return call(scheme->kernel, conv, winograd_filters(conv.w, scheme->points));
   }
-  const bool few = proven(conv.x.dim(3) <= kFewChannels);
-  return call("conv", conv, few ? Contiguous::kNone : Contiguous::kLastAxis,
-              pack_filters(conv.w, conv.groups));
+  return call("conv", conv, pack_filters(conv.w, conv.groups));
 }
 
 }  // namespace onnxc::dense

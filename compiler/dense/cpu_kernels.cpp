@@ -24,10 +24,22 @@ Tensor replacement_for(const Node& node) {
 
 }  // namespace
 
+void describe_epilogue(CallBuilder& call, const Epilogue& epilogue, const std::string& prefix) {
+  call.input(prefix + "bias", epilogue.bias).input(prefix + "addend", epilogue.addend);
+  if (epilogue.low) call.scalar(prefix + "low", cast(epilogue.low, kFloat32));
+  if (epilogue.high) call.scalar(prefix + "high", cast(epilogue.high, kFloat32));
+}
+
+Conv as_pointwise(const MatMul& operation) {
+  return {.x = operation.a,
+          .w = transpose(operation.b, {3, 0, 1, 2}),
+          .pads_before = {0, 0},
+          .output_size = {1, operation.a.dim(2)},
+          .epilogue = operation.epilogue};
+}
+
 Tensor finish_product(CallBuilder& call, const Epilogue& epilogue, const Shape& shape) {
-  call.input("bias", epilogue.bias).input("addend", epilogue.addend);
-  if (epilogue.low) call.scalar("low", cast(epilogue.low, kFloat32));
-  if (epilogue.high) call.scalar("high", cast(epilogue.high, kFloat32));
+  describe_epilogue(call, epilogue, "");
   const Tensor y = call.output("y", kFloat32, shape);
   call.finish();
   return y;
@@ -38,12 +50,14 @@ Tensor call_cpu_kernel(const MatMul& operation) {
   const Shape shape = with(a.shape(), 3, b.dim(3));
   const bool thin = proven(b.dim(3) <= kThinColumns) && !proven(b.dim(2) < 16);
   const bool packs = b->foldable && !thin && proven(eq(b.dim(0) * b.dim(1), 1));
+  const Conv pointwise = packs ? as_pointwise(operation) : Conv();
+  if (packs && wants_bfloat16(pointwise)) return call_cpu_kernel(pointwise);
   CallBuilder call("matmul", packs ? "packed_matmul" : "matmul");
   if (!packs) call.list("batches", {a.dim(0), a.dim(1)});
   call.scalar("rows", a.dim(2)).scalar("columns", b.dim(3)).scalar("depth", a.dim(3));
   if (packs) {
     call.strided("a", reshape(a, {a.dim(2), a.dim(3)}), Contiguous::kLastAxis);
-    call.input("b", pack_filters(as_filters(b), 1));
+    call.input("b", pack_filters(pointwise.w, 1));
   } else {
     call.strided("a", a, Contiguous::kLastAxis);
     if (thin && b->foldable) {
@@ -68,6 +82,7 @@ Tensor call_cpu_kernel(const Attention& operation) {
 }
 
 void select_cpu_kernels(Program& program) {
+  if (program.options.optimize) fuse_bottlenecks(program);
   // An expanded attention leaves two products for another round.
   for (bool again = true; again;) {
     again = false;

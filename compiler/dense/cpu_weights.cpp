@@ -34,8 +34,6 @@ Tensor winograd_factors(int points, int64_t taps) {
 
 }  // namespace
 
-Tensor as_filters(Tensor b) { return transpose(b, {3, 0, 1, 2}); }
-
 Tensor pack_filters(Tensor w, int64_t groups) {
   const int64_t per_word = 4 / size_of(w.type());
   const Expr filters = w.dim(0) / groups;

@@ -6,8 +6,8 @@
 // them when the weights are constant, and else they are computed on each run.
 namespace onnxc::dense {
 
-// A matrix b[1, 1, K, N] as the filters w[N, 1, 1, K] of a pointwise convolution.
-ir::Tensor as_filters(ir::Tensor b);
+// Depthwise w[C, KH, KW, 1] as [KH, KW, 1, C].
+inline ir::Tensor by_tap(ir::Tensor w) { return ir::transpose(w, {1, 2, 3, 0}); }
 
 // w[O, KH, KW, C] as [groups, panels, KH, KW, words, kPanel, values per word].
 ir::Tensor pack_filters(ir::Tensor w, int64_t groups);

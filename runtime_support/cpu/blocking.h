@@ -94,19 +94,24 @@ void multiply_and_finish(BlockKernel<T> kernel, const Block<T>& block, const Epi
   }
 }
 
+// With one thread, the caller may still be a worker of some other model.
+inline int worker_of(const Context& host) {
+  return host.threads() == 1 ? 0 : Context::thread_index();
+}
+
 // A slice of the workspace for each thread.
 class ThreadScratch {
  public:
   ThreadScratch(Context& host, int64_t floats)
-      : stride_(round_up(floats, kPanel)),
+      : host_(host),
+        stride_(round_up(floats, kPanel)),
         data_(static_cast<float*>(
-            host.workspace(checked_bytes(sizeof(float), {host.threads(), stride_})))) {
-    if (host.threads() == 1) stride_ = 0;  // the caller may be a worker of some other model
-  }
+            host.workspace(checked_bytes(sizeof(float), {host.threads(), stride_})))) {}
 
-  float* mine() const { return data_ + Context::thread_index() * stride_; }
+  float* mine() const { return data_ + worker_of(host_) * stride_; }
 
  private:
+  const Context& host_;
   int64_t stride_;
   float* data_;
 };

@@ -1,6 +1,28 @@
 #include "onnxc/cpu/conv.h"
 
 #include "cpu/patches.h"
+#include "onnxc/cpu/each_isa.h"
+
+#ifdef ONNXC_ISA
+namespace onnxc::cpu {
+namespace {
+ONNXC_BEGIN_ISA
+
+// Colour images usually arrive as three planes.
+void interleave_three(const float* from, int64_t plane, int64_t pixels, float* to) {
+  int64_t x = 0;
+  for (; x + simd::kLanes <= pixels; x += simd::kLanes) {
+    simd::hn::StoreInterleaved3(simd::load(from + x), simd::load(from + plane + x),
+                                simd::load(from + 2 * plane + x), simd::FloatTag(), to + 3 * x);
+  }
+  for (int64_t i = 3 * x; i < 3 * pixels; ++i) to[i] = from[i % 3 * plane + i / 3];
+}
+
+ONNXC_END_ISA
+}  // namespace
+}  // namespace onnxc::cpu
+#include __FILE_NAME__
+#else
 
 namespace onnxc::cpu {
 namespace {
@@ -14,6 +36,8 @@ void copy_floats(const float* from, int64_t pixel_stride, int64_t channel_stride
     for (int64_t x = 0; x < pixels; ++x) {
       std::copy_n(from + x * pixel_stride, channels, to + x * to_stride);
     }
+  } else if (channels == 3 && pixel_stride == 1 && to_stride == 3) {
+    ONNXC_DISPATCH(interleave_three)(from, channel_stride, pixels, to);
   } else {
     for (int64_t c = 0; c < channels; ++c) {
 #pragma GCC unroll 4
@@ -38,3 +62,4 @@ void conv(Context& host, const Conv& p) {
 }
 
 }  // namespace onnxc::cpu
+#endif

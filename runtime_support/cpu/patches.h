@@ -46,14 +46,21 @@ class Patches {
   Patches(Context& host, const Parameters& p, const Encoding<Source, Word>& encoding,
           size_t extra_bytes = 0)
       : shape_(p.shape),
-        height_(p.height, true),
-        width_(p.width, height_.kernel == 1),  // what remains of b must be one run of rows
+        height_(p.height, encoding.padding == 0),
+        // What remains of b must be one run of rows.
+        width_(p.width, encoding.padding == 0 && height_.kernel == 1),
         encoding_(encoding),
         w_(reinterpret_cast<const Word*>(p.w)),
         panel_stride_(p.height.kernel * p.width.kernel * encoding.rows_of_b * kPanel) {
     w_ += (height_.skipped * p.width.kernel + width_.skipped) * encoding.rows_of_b * kPanel;
-    const bool copies = !encoding.in_place || height_.is_padded() || width_.is_padded() ||
-                        (p.x.strides[3] != 1 && shape_.channels > 1);
+    const bool padded = height_.is_padded() || width_.is_padded();
+    const bool usable = encoding.in_place && (p.x.strides[3] == 1 || shape_.channels == 1);
+    // Windows of one pixel do not overlap, so each block can convert its own while they are near.
+    by_block_ =
+        !encoding.in_place && !padded && shape_.groups == 1 && height_.kernel * width_.kernel == 1;
+    const bool copies = padded || !(usable || by_block_);
+    if (by_block_)
+      extra_bytes = checked_bytes(sizeof(Word), {host.threads(), rows_per_block(), encoding.words});
     const size_t copy_bytes =
         copies ? checked_bytes(sizeof(Word), {shape_.batch, height_.extent(), width_.extent(),
                                               shape_.groups, encoding.words})
@@ -64,9 +71,8 @@ class Patches {
     if (copies) {
       copy(host, p.x, reinterpret_cast<Word*>(extra_ + extra_bytes + tap_bytes));
     } else {
-      std::copy_n(p.x.strides, 3, strides_);
-      x_ = reinterpret_cast<const Word*>(p.x.data) - height_.pad * strides_[1] -
-           width_.pad * strides_[2];
+      std::copy_n(p.x.strides, 4, strides_);
+      x_ = p.x.data - height_.pad * strides_[1] - width_.pad * strides_[2];
     }
     list_taps(reinterpret_cast<int64_t*>(extra_ + extra_bytes));
   }
@@ -75,22 +81,20 @@ class Patches {
 
   // The whole convolution.
   void multiply(Context& host, const Result<Word>& result, const Epilogue& epilogue) const {
-    const int64_t pixels = shape_.batch * height_.output * width_.output;
     const int64_t filters = shape_.filters / shape_.groups;
-    const int64_t depth = taps_ * depth_;
-    // Groups share the cache lines of x and y, so one part covers them all when they are small.
-    const bool together = shape_.groups > 1 && pixels > kMaxBlockRows;
-    const int64_t rows = block_rows(pixels, together ? shape_.filters : filters, depth);
-    const Partition partition = together ? Partition{1, pixels, 1, depth * shape_.filters, rows}
-                                         : Partition{shape_.groups, pixels, filters, depth, rows};
+    // Groups share the cache lines of x and y, so with many pixels one part covers them all.
+    const bool together = shape_.groups > 1 && pixels() > kMaxBlockRows;
+    const int64_t groups = together ? shape_.groups : 1;
+    const Partition partition{shape_.groups / groups, pixels(), together ? 1 : filters,
+                              taps_ * depth_ * (together ? shape_.filters : 1), rows_per_block()};
     for_each_part(host, partition, [&](const Part& part) {
       int64_t offsets[kMaxBlockRows];
       locate(part.row, part.rows, offsets);
-      for (int64_t group = part.batch; group < (together ? shape_.groups : part.batch + 1);
-           ++group) {
+      for (int64_t group = part.batch; group < part.batch + groups; ++group) {
         const int64_t column = group * filters + part.column;
         Block<Word> block = block_of(group, part.column, offsets, part.rows);
         if (!together) block.columns = part.columns;
+        if (by_block_) block.a = convert_block(worker_of(host), offsets, part.rows);
         block.result = result.at(part.row, column);
         multiply_and_finish(encoding_.kernel, block, epilogue, part.row, column);
       }
@@ -116,11 +120,29 @@ class Patches {
     return {.rows = rows,
             .columns = filters - column,
             .depth = depth_,
-            .a = {x_ + group * encoding_.words, 0, offsets, taps_, tap_offsets_},
+            .a = {static_cast<const Word*>(x_) + group * encoding_.words, 0, offsets, taps_,
+                  tap_offsets_},
             .b = {.data = w_ + panel * panel_stride_, .panel_stride = panel_stride_, .cold = true}};
   }
 
  private:
+  int64_t pixels() const { return shape_.batch * height_.output * width_.output; }
+
+  int64_t rows_per_block() const {
+    return block_rows(pixels(), shape_.filters,
+                      height_.kernel * width_.kernel * encoding_.rows_of_b);
+  }
+
+  Rows<Word> convert_block(int worker, const int64_t* offsets, int64_t rows) const {
+    const int64_t words = encoding_.words;
+    Word* converted = reinterpret_cast<Word*>(extra_) + worker * rows_per_block() * words;
+    for (int64_t row = 0; row < rows; ++row) {
+      encoding_.convert(static_cast<const Source*>(x_) + offsets[row], 0, strides_[3], 1,
+                        shape_.channels, converted + row * words, words);
+    }
+    return {converted, words};
+  }
+
   void copy(Context& host, const Strided<Source, 4>& x, Word* copied) {
     x_ = copied;
     strides_[2] = shape_.groups * encoding_.words;
@@ -178,8 +200,9 @@ class Patches {
   const Word* w_;
   int64_t panel_stride_;
   char* extra_ = nullptr;
-  const Word* x_ = nullptr;
-  int64_t strides_[3] = {};
+  const void* x_ = nullptr;
+  int64_t strides_[4] = {};
+  bool by_block_ = false;
   int64_t taps_ = 0;
   int64_t depth_ = 0;
   const int64_t* tap_offsets_ = nullptr;

@@ -92,6 +92,7 @@ class Tile {
                                  int64_t panel_stride, Vector* sums) {
     HWY_UNROLL(2)
     for (int step = 0; step < Math::kSteps; ++step) {
+      if (step > 0) b = opaque(b);  // no register is free to keep its words
       Vector weights[kVectors];
       HWY_UNROLL(4)
       for (int v = 0; v < kVectors; ++v) {

@@ -1,13 +1,16 @@
 #include "compiler/frontend/convolution.h"
 
 #include "compiler/frontend/kernel_table.h"
+#include "compiler/frontend/quantized.h"
 
 namespace onnxc::frontend {
 namespace {
 
 void conv(Op& op) {
   const Tensor x = op.input(0);
-  op.set_output(cast(convolve(read_convolution(op, x, op.input(1), op.input(2))), x.type()));
+  const Convolution convolution = read_convolution(op, x, op.input(1), op.input(2));
+  const Tensor exact = convolve_dequantized(convolution);
+  op.set_output(exact ? exact : cast(convolve(convolution), x.type()));
 }
 
 // Each axis's `output` and `pad_before` are those of the transposed convolution's result.

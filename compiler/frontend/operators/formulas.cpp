@@ -27,4 +27,10 @@ Expr saturate_for(Expr x, Type type) {
   }
 }
 
+Expr clamp_to_range_of(Type integer_type, Expr x) {
+  const int64_t values = int64_t{1} << bit_width(integer_type);
+  const int64_t low = is_signed_integer(integer_type) ? -values / 2 : 0;
+  return clamp(x, low, low + values - 1);
+}
+
 }  // namespace onnxc::frontend

@@ -15,4 +15,7 @@ Expr power(Expr x, double exponent);
 // Clamps x to the finite range of a float8 type; for any other type, x as it is.
 Expr saturate_for(Expr x, Type type);
 
+// For an integer type of at most 16 bits.
+Expr clamp_to_range_of(Type integer_type, Expr x);
+
 }  // namespace onnxc::frontend

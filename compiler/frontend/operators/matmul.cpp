@@ -1,12 +1,16 @@
 #include "compiler/dense/dense.h"
 #include "compiler/frontend/kernel_table.h"
+#include "compiler/frontend/quantized.h"
 
 namespace onnxc::frontend {
 namespace {
 
-void matmul(Op& op) {
-  op.set_output(cast(dense::matmul(op.input(0), op.input(1)), op.input(0).type()));
+Tensor multiply(Tensor a, Tensor b) {
+  const Tensor exact = multiply_dequantized(a, b);
+  return exact ? exact : dense::matmul(a, b);
 }
+
+void matmul(Op& op) { op.set_output(cast(multiply(op.input(0), op.input(1)), op.input(0).type())); }
 
 Tensor gemm_operand(Op& op, int position, const std::string& name) {
   const Tensor operand = op.input(position);
@@ -20,7 +24,7 @@ void gemm(Op& op) {
   const double beta = op.real("beta");
   const bool broadcasts = op.version() >= 7 || op.flag("broadcast");
   const Tensor a = gemm_operand(op, 0, "A");
-  const Tensor product = dense::matmul(a, gemm_operand(op, 1, "B"));
+  const Tensor product = multiply(a, gemm_operand(op, 1, "B"));
   const Tensor c = op.input(2);
   if (c && broadcasts) require_broadcast(c.shape(), product.shape(), "C");
   if (c && !broadcasts) require_shape(c, product.shape(), "C");

@@ -41,12 +41,6 @@ Type type_or(Op& op, const std::string& attribute, Type otherwise) {
   return op.integer_or(attribute, 0) != 0 ? op.element_type(attribute) : otherwise;
 }
 
-Expr clamp_to_range_of(Type integer_type, Expr x) {
-  const int64_t values = int64_t{1} << bit_width(integer_type);
-  const int64_t low = is_signed_integer(integer_type) ? -values / 2 : 0;
-  return clamp(x, low, low + values - 1);
-}
-
 void quantize(Op& op) {
   const Tensor x = op.input(0);
   const Type type = type_or(op, "output_dtype", op.has_input(2) ? op.input(2).type() : kUInt8);

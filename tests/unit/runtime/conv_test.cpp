@@ -1,6 +1,7 @@
 #include "onnxc/cpu/conv.h"
 
 #include "dense_test.h"
+#include "onnxc/scalar.h"
 
 namespace onnxc::cpu {
 namespace {
@@ -56,14 +57,44 @@ struct Problem {
     return sum;
   }
 
-  void check(void (*kernel)(Context&, const Conv&), const std::vector<float>& packed) const {
+  template <class Weight>
+  void check(void (*kernel)(Context&, const FloatConv<Weight>&),
+             const std::vector<Weight>& packed) const {
     SCOPED_TRACE(testing::Message() << p.shape.channels << " channels, " << p.height.kernel << " x "
                                     << p.width.kernel << " on width " << p.width.input);
     const StagedOutput output(rows(), p.shape.filters);
-    Conv call = output.attach(p);
-    call.w = packed.data();
+    const auto call =
+        output.attach(FloatConv<Weight>{p.shape, p.height, p.width, p.x, packed.data()});
     with_context(rows() > 300 ? 3 : 1, [&](Context& host) { kernel(host, call); });
     output.expect(2e-4, [&](int64_t row, int64_t filter) { return product(row, filter); });
+  }
+
+  // Each group's panels, with as many channels in a word as fit.
+  template <class Weight>
+  std::vector<Weight> packed() const {
+    constexpr int64_t kPerWord = 4 / sizeof(Weight);
+    const int64_t words = (channels + kPerWord - 1) / kPerWord;
+    std::vector<Weight> result;
+    for (int64_t group = 0; group < p.shape.groups; ++group) {
+      std::vector<std::array<Weight, kPerWord>> matrix(taps * words * filters);
+      for (int64_t i = 0; i < taps * channels * filters; ++i) {
+        const int64_t c = i / filters % channels;
+        matrix[(i / filters / channels * words + c / kPerWord) * filters + i % filters]
+              [c % kPerWord] = scalar::cast<Weight>(w[group * taps * channels * filters + i]);
+      }
+      for (const auto& word : in_panels(matrix.data(), taps * words, filters)) {
+        result.insert(result.end(), word.begin(), word.end());
+      }
+    }
+    return result;
+  }
+
+  std::vector<float> by_tap() const {
+    std::vector<float> result(w.size());
+    for (int64_t i = 0; i < std::ssize(w); ++i) {
+      result[i] = w[i % p.shape.channels * taps + i / p.shape.channels];
+    }
+    return result;
   }
 
   int64_t channels;
@@ -74,18 +105,41 @@ struct Problem {
   Conv p;
 };
 
-void append(std::vector<float>& to, const std::vector<float>& more) {
-  to.insert(to.end(), more.begin(), more.end());
+void check_integers(Problem& problem) {
+  // The extremes, whose products would saturate 16 bits in pairs, are as likely as the rest.
+  constexpr uint8_t kPadding = 200;
+  std::vector<uint8_t> x;
+  for (float& value : problem.x) {
+    x.push_back(static_cast<uint8_t>(std::clamp(128 + 250 * value, 0.0f, 255.0f)));
+    value = static_cast<float>(x.back() - kPadding);
+  }
+  for (float& value : problem.w) value = std::round(std::clamp(250 * value, -128.0f, 127.0f));
+  const Conv& p = problem.p;
+  const int64_t per_group = problem.taps * problem.channels * problem.filters;
+  std::vector<int32_t> bias(p.shape.filters);
+  for (int64_t i = 0; i < std::ssize(problem.w); ++i) {
+    bias[i / per_group * problem.filters + i % problem.filters] -=
+        kPadding * static_cast<int>(problem.w[i]);
+  }
+  const auto w = problem.packed<int8_t>();
+  std::vector<int32_t> y(problem.rows() * p.shape.filters, INT32_MIN);
+  IntegerConv<uint8_t> call{p.shape,  p.height,    p.width, {x.data()}, &kPadding,
+                            w.data(), bias.data(), nullptr, nullptr,    y.data()};
+  std::ranges::copy(p.x.strides, call.x.strides);
+  with_context(2, [&](Context& host) { integer_conv(host, call); });
+  for (int64_t i = 0; i < std::ssize(y); ++i) {
+    ASSERT_EQ(y[i], problem.product(i / p.shape.filters, i % p.shape.filters)) << "at " << i;
+  }
 }
 
-void check_direct(const Problem& problem) {
-  const int64_t depth = problem.taps * problem.channels;
-  std::vector<float> packed;
-  for (int64_t group = 0; group < problem.p.shape.groups; ++group) {
-    append(packed,
-           in_panels(problem.w.data() + group * depth * problem.filters, depth, problem.filters));
+// With float, bfloat16 and integer weights.
+void check_direct(Problem&& problem) {
+  problem.check(conv, problem.packed<float>());
+  for (std::vector<float>* values : {&problem.x, &problem.w}) {
+    for (float& value : *values) value = scalar::cast<float>(scalar::cast<BFloat16>(value));
   }
-  problem.check(conv, packed);
+  problem.check(bfloat16_conv, problem.packed<BFloat16>());
+  check_integers(problem);
 }
 
 TEST_P(ConvKernels, Direct) {
@@ -95,6 +149,7 @@ TEST_P(ConvKernels, Direct) {
   check_direct({{2, 8, 40, 2}, same(20, 3), same(21, 3)});
   check_direct({{1, 200, 17}, same(4, 3), same(5, 3)});
   check_direct({{1, 1, 18}, axis(1, 1), axis(100, 32, 16)});
+  check_direct({{1, 131, 90}, axis(20, 1), axis(21, 1)});
   check_direct({{0, 4, 4}, same(3, 3), same(3, 3)});
   check_direct({{1, 0, 4}, same(3, 3), same(3, 3)});
 }
@@ -109,11 +164,7 @@ TEST_P(ConvKernels, SkipsTapsThatMeetOnlyPadding) {
 
 void check_depthwise(int64_t channels, ConvAxis height, ConvAxis width) {
   const Problem problem({2, channels, channels, channels}, height, width);
-  std::vector<float> packed(problem.w.size());
-  for (int64_t i = 0; i < std::ssize(packed); ++i) {
-    packed[i] = problem.w[i % channels * problem.taps + i / channels];
-  }
-  problem.check(depthwise_conv, packed);
+  problem.check(depthwise_conv, problem.by_tap());
 }
 
 TEST_P(ConvKernels, Depthwise) {
@@ -126,6 +177,49 @@ TEST_P(ConvKernels, Depthwise) {
     check_depthwise(channels, axis(5, 3, 1, 3, 8, 2), axis(6, 3, 3, 2, 1, 7));
   }
   check_depthwise(130, axis(1, 1), same(500, 3));
+}
+
+void check_bottleneck(const Problem& first, int64_t kernel, int64_t stride, int threads) {
+  const int64_t batch = first.p.shape.batch;
+  const int64_t wide = first.filters;
+  Problem middle({batch, wide, wide, wide}, same(first.p.height.output, kernel, stride),
+                 same(first.p.width.output, kernel, stride));
+  Problem last({batch, wide, 21}, axis(middle.p.height.output, 1), axis(middle.p.width.output, 1));
+  const auto bias = random_floats(2 * wide);
+  for (int64_t i = 0; i < std::ssize(middle.x); ++i) {
+    middle.x[i] = std::clamp<float>(first.product(i / wide, i % wide) + bias[i % wide], 0, 2);
+  }
+  for (int64_t i = 0; i < std::ssize(last.x); ++i) {
+    last.x[i] =
+        std::clamp<float>(middle.product(i / wide, i % wide) + bias[wide + i % wide], -1, 1);
+  }
+  const std::vector<float> w[] = {first.packed<float>(), middle.by_tap(), last.packed<float>()};
+  const StagedOutput output(last.rows(), last.filters);
+  const BottleneckConv call{first.p.shape,
+                            first.p.height,
+                            first.p.width,
+                            first.p.x,
+                            w[0].data(),
+                            &bias[0],
+                            0,
+                            2,
+                            middle.p.height,
+                            middle.p.width,
+                            w[1].data(),
+                            &bias[wide],
+                            -1,
+                            1,
+                            last.filters,
+                            w[2].data()};
+  with_context(threads, [&](Context& host) { bottleneck_conv(host, output.attach(call)); });
+  output.expect(1e-4, [&](int64_t row, int64_t filter) { return last.product(row, filter); });
+}
+
+TEST_P(ConvKernels, Bottleneck) {
+  check_bottleneck({{2, 8, 40}, axis(37, 1), axis(50, 1)}, 3, 1, 3);
+  check_bottleneck({{2, 3, 32}, same(30, 3, 2), same(41, 3, 2), true}, 3, 2, 1);
+  check_bottleneck({{1, 5, 19}, axis(23, 1), axis(9, 1)}, 5, 1, 1);
+  check_bottleneck({{1, 5, 19}, axis(9, 1), axis(200, 1)}, 1, 3, 1);
 }
 
 // The factor of one tap in the transformed filter at one of n points.
@@ -158,7 +252,8 @@ void check_winograd(void (*kernel)(Context&, const Conv&), int rows, int columns
               static_cast<float>(factor * problem.w[row * problem.filters + first + i % strip]);
         }
       }
-      append(packed, in_panels(matrix.data(), problem.channels, strip));
+      std::ranges::copy(in_panels(matrix.data(), problem.channels, strip),
+                        std::back_inserter(packed));
     }
   }
   problem.check(kernel, packed);

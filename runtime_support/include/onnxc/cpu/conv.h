@@ -8,6 +8,10 @@
 
 // Convolutions of x[batch, height, width, channels] into a dense y[batch, height, width, filters].
 // onnxc/cpu/packing.h describes panels.
+namespace onnxc {
+struct BFloat16;
+}
+
 namespace onnxc::cpu {
 
 struct ConvAxis {
@@ -47,6 +51,10 @@ using Conv = FloatConv<float>;
 // w holds each group's matrix [taps * channels, filters] in panels.
 void conv(Context& host, const Conv& p);
 
+// As conv(), with pairs of bfloat16 weights. Where the CPU has a dot product for them, x is rounded
+// to bfloat16 too. Sums are floats.
+void bfloat16_conv(Context& host, const FloatConv<BFloat16>& p);
+
 // One filter per channel; w is [taps, channels].
 void depthwise_conv(Context& host, const Conv& p);
 
@@ -56,5 +64,56 @@ void depthwise_conv(Context& host, const Conv& p);
 void winograd_conv_2x2(Context& host, const Conv& p);  // a 3x3 kernel at 4x4 points
 void winograd_conv_4x4(Context& host, const Conv& p);  // a 3x3 kernel at 6x6 points
 void winograd_conv_1d(Context& host, const Conv& p);   // a 1x3, 1x5 or 1x7 kernel at 8 points
+
+// Three convolutions in a row, a few lines at a time, so that the wide tensors between them never
+// leave the cache: any with one group, a depthwise one, and a pointwise one.
+struct BottleneckConv {
+  ConvShape shape;  // these describe the first
+  ConvAxis height;
+  ConvAxis width;
+  Strided<float, 4> x;
+  const float* w;
+  const float* first_bias = nullptr;
+  float first_low = -__builtin_inff();
+  float first_high = __builtin_inff();
+
+  ConvAxis depthwise_height;
+  ConvAxis depthwise_width;
+  const float* depthwise_w;
+  const float* depthwise_bias = nullptr;
+  float depthwise_low = -__builtin_inff();
+  float depthwise_high = __builtin_inff();
+
+  int64_t filters;
+  const float* pointwise_w;
+  const float* bias = nullptr;
+  const float* addend = nullptr;
+  float low = -__builtin_inff();
+  float high = __builtin_inff();
+  float* y;
+  Epilogue epilogue;
+};
+
+void bottleneck_conv(Context& host, const BottleneckConv& p);
+
+// y = x * w + bias - w_zero * window_sums exactly, wrapping at 32 bits. w is as for conv(), in
+// fours. T is uint8_t, or int8_t, whose values count as 128 more than they are.
+template <class T>
+struct IntegerConv {
+  ConvShape shape;
+  ConvAxis height;
+  ConvAxis width;
+  Strided<T, 4> x;
+  const T* padding;  // the one value that surrounds x
+  const int8_t* w;
+  const int32_t* bias = nullptr;
+  const int32_t* w_zero = nullptr;       // [filters]
+  const int32_t* window_sums = nullptr;  // [pixels, groups], with w_zero
+  int32_t* y;
+  Epilogue epilogue;
+};
+
+template <class T>
+void integer_conv(Context& host, const IntegerConv<T>& p);
 
 }  // namespace onnxc::cpu

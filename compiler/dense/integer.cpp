@@ -1,0 +1,103 @@
+#include "compiler/dense/integer.h"
+
+#include <algorithm>
+
+#include "compiler/dense/cpu_calls.h"
+#include "compiler/dense/cpu_weights.h"
+
+namespace onnxc::dense {
+
+using namespace ir;
+
+namespace {
+
+constexpr int kSignOffset = 128;
+
+bool on_cpu() { return Program::current().options.target == Target::kCpu; }
+
+// A float type in which the target's kernels add `depth` products without rounding.
+Type exact_type(Expr depth) {
+  constexpr int64_t kFloat32Depth = (1 << 24) / (255 * 255);
+  return on_cpu() && proven(depth <= kFloat32Depth) ? kFloat32 : kFloat64;
+}
+
+Tensor as_int32(Tensor whole) {
+  return cast(whole.type() == kFloat64 ? cast(whole, kInt64) : whole, kInt32);
+}
+
+// The kernel multiplies unsigned activations by signed weights.
+Expr as_unsigned(Expr x) { return cast(x, kInt32) + (x.type() == kInt8 ? kSignOffset : 0); }
+Expr as_signed(Expr w) { return cast(w, kInt32) - (w.type() == kUInt8 ? kSignOffset : 0); }
+
+bool is_all_zero(Tensor values) {
+  const Constant* known = constant_of(values);
+  return known && std::ranges::count(known->elements<int32_t>(), 0) == known->count();
+}
+
+Tensor call_kernel(const Conv& conv, Tensor padding, Tensor w_zero = {}, Tensor window_sums = {}) {
+  CallBuilder call("conv", "integer_conv", {conv.x.type()});
+  describe_geometry(call, conv);
+  describe_input(call, conv);
+  call.input("padding", padding).input("w", pack_filters(conv.w, conv.groups));
+  call.input("bias", conv.epilogue.bias).input("w_zero", w_zero).input("window_sums", window_sums);
+  const Tensor y = call.output("y", kInt32, conv_shape(conv));
+  call.finish();
+  return y;
+}
+
+// sum (x - x_zero)(w - w_zero) = sum x w - x_zero sum (w - w_zero) - w_zero sum x
+Tensor convolve_on_cpu(Conv conv, Tensor x_zero, Tensor w_zero) {
+  const Tensor w = conv.w.type() == kInt8 ? conv.w : map(conv.w, kInt8, &as_signed);
+  w_zero = map(w_zero, kInt32, &as_signed);
+  const Tensor filter_sums = compute({w.dim(0)}, kInt32, [&](const Index& i) {
+    return sum(without(w.shape(), 0),
+               [&](const Index& tap) { return cast(w(joined(i, tap)), kInt32) - w_zero(i); });
+  });
+  constant_of(filter_sums);  // now, before fusion puts the sum beside a run-time zero point
+  const Tensor bias = conv.epilogue.bias;
+  conv.w = w;
+  conv.epilogue.bias = compute({w.dim(0)}, kInt32, [&](const Index& i) {
+    return (bias ? bias(i) : Expr(0)) - as_unsigned(x_zero(Index{})) * filter_sums(i);
+  });
+  if (is_all_zero(w_zero)) return call_kernel(conv, x_zero);
+  Conv ones = conv;
+  ones.w = full(with(w.shape(), 0, conv.groups), kInt8, 1);
+  ones.epilogue = {};
+  return call_kernel(conv, x_zero, w_zero, call_kernel(ones, x_zero));
+}
+
+}  // namespace
+
+Tensor centered(Tensor x, Tensor zero, Type type) {
+  return compute(x.shape(), type, [&](const Index& i) {
+    return cast(x(i), type) - cast(broadcast_load(zero, i, x.shape()), type);
+  });
+}
+
+Tensor integer_conv(const Conv& conv, Tensor x_zero, Tensor w_zero) {
+  const Type type = exact_type(product(without(conv.w.shape(), 0)));
+  if (on_cpu() && !(is_depthwise(conv) && type == kFloat32)) {
+    return convolve_on_cpu(conv, x_zero, w_zero);
+  }
+  Conv exact = conv;
+  exact.x = centered(conv.x, x_zero, type);
+  exact.w = centered(conv.w, reshape(w_zero, {conv.w.dim(0), 1, 1, 1}), type);
+  exact.epilogue = {};
+  return apply(conv.epilogue, as_int32(build(exact)));
+}
+
+Tensor integer_matmul(Tensor a, Tensor a_zero, Tensor b, Tensor b_zero) {
+  if (!on_cpu() || a.rank() == 0 || b.rank() != 2 || !proven(eq(a_zero.count(), 1))) {
+    const Type type = exact_type(a.dim(-1));
+    return as_int32(matmul(centered(a, a_zero, type), centered(b, b_zero, type)));
+  }
+  require_equal(a.dim(-1), b.dim(0), "the inner dimension of the first operand");
+  const Shape rows = without(a.shape(), a.rank() - 1);
+  const MatMul flat{reshape(a, {1, 1, product(rows), b.dim(0)}),
+                    reshape(b, {1, 1, b.dim(0), b.dim(1)})};
+  const Tensor column_zeros = reshape(broadcast_to(b_zero, {1, b.dim(1)}), {b.dim(1)});
+  return reshape(convolve_on_cpu(as_pointwise(flat), reshape(a_zero, {}), column_zeros),
+                 joined(rows, {b.dim(1)}));
+}
+
+}  // namespace onnxc::dense

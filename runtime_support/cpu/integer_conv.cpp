@@ -1,0 +1,146 @@
+#include <algorithm>
+#include <bit>
+#include <utility>
+
+#include "cpu/patches.h"
+#include "onnxc/cpu/each_isa.h"
+
+#ifdef ONNXC_ISA
+namespace onnxc::cpu {
+namespace {
+ONNXC_BEGIN_ISA
+
+#include "cpu/tiles.h"
+
+using simd::Int;
+
+// Widens to 16 bits, since the 8-bit multiply-add before VNNI saturates. Four bytes of a row of a
+// become two words: the even ones, then the odd ones.
+struct WidenedMath {
+  using Word = int32_t;
+  using Halves = hn::ScalableTag<int16_t>;
+  static constexpr int kSteps = 2;
+
+  static HWY_INLINE Int unpack(Int b, int step) {
+    const auto halves = hn::BitCast(Halves(), b);
+    return hn::BitCast(simd::IntTag(),
+                       hn::ShiftRight<8>(step == 0 ? hn::ShiftLeft<8>(halves) : halves));
+  }
+
+  static HWY_INLINE Int multiply_add(Int a, Int b, Int sums) {
+    sums = hn::Add(sums, hn::WidenMulPairwiseAdd(simd::IntTag(), hn::BitCast(Halves(), a),
+                                                 hn::BitCast(Halves(), b)));
+#if HWY_ARCH_X86
+    asm("" : "+v"(sums.raw));  // GCC would regroup the additions, and run out of registers
+#endif
+    return sums;
+  }
+};
+
+#ifdef ONNXC_ISA_IS_AVX512
+struct VnniMath {
+  using Word = int32_t;
+  static constexpr int kSteps = 1;
+  static HWY_INLINE Int unpack(Int b, int) { return b; }
+  // As assembly, to spare every file a fourth instruction set.
+  static HWY_INLINE Int multiply_add(Int a, Int b, Int sums) {
+    asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
+    return sums;
+  }
+};
+#endif
+
+template <class T>
+constexpr uint8_t kSignFlip = hwy::IsSigned<T>() ? 0x80 : 0;
+
+// Each four channels become kSteps words. Channels past the last are zero.
+template <class T, int kSteps>
+void convert(const T* from, int64_t pixel_stride, int64_t channel_stride, int64_t pixels,
+             int64_t channels, int32_t* to, int64_t to_stride) {
+  constexpr int32_t kEvenBytes = 0x00ff00ff;
+  const simd::IntTag tag;
+  const Int flips = hn::BitCast(tag, hn::Set(hn::ScalableTag<uint8_t>(), kSignFlip<T>));
+  for (; pixels > 0; --pixels, from += pixel_stride, to += to_stride) {
+    int64_t c = 0;
+    for (int64_t count = 0; channel_stride == 1 && c + 4 <= channels; c += 4 * count) {
+      count = std::min<int64_t>((channels - c) / 4, simd::kLanes);
+      const auto bytes = hn::LoadN(hn::ScalableTag<T>(), from + c, static_cast<size_t>(4 * count));
+      const Int four = hn::Xor(hn::BitCast(tag, bytes), flips);
+      if constexpr (kSteps == 1) {
+        simd::store_lanes(tag, to + c / 4, four, count);
+      } else {
+        const Int even = hn::And(four, hn::Set(tag, kEvenBytes));
+        const Int odd = hn::And(hn::ShiftRight<8>(four), hn::Set(tag, kEvenBytes));
+        simd::store_lanes(tag, to + c / 2, hn::InterleaveWholeLower(tag, even, odd), 2 * count);
+        simd::store_lanes(tag, to + c / 2 + simd::kLanes, hn::InterleaveWholeUpper(tag, even, odd),
+                          std::max<int64_t>(2 * count - simd::kLanes, 0));
+      }
+    }
+    for (; c < channels; c += 4) {
+      int32_t four = 0;
+      HWY_UNROLL(4)
+      for (int i = 0; i < 4; ++i) {
+        if (c + i >= channels) break;
+        four |= static_cast<uint8_t>(from[(c + i) * channel_stride] ^ kSignFlip<T>) << 8 * i;
+      }
+      to[c / 4 * kSteps] = kSteps == 1 ? four : four & kEvenBytes;
+      if (kSteps == 2) to[c / 2 + 1] = four >> 8 & kEvenBytes;
+    }
+  }
+}
+
+template <class Math, class T>
+Encoding<T, int32_t> encoding_for(int64_t channels, T padding) {
+  const int64_t fours = ceil_div(channels, 4);
+  const uint8_t byte = padding ^ kSignFlip<T>;
+  const auto word = static_cast<int32_t>(byte * (Math::kSteps == 1 ? 0x01010101u : 0x00010001u));
+  return {fours, fours * Math::kSteps,   word, convert<T, Math::kSteps>,
+          false, TiledProduct<Math>::run};
+}
+
+template <class T>
+Encoding<T, int32_t> encoding(int64_t channels, T padding) {
+#ifdef ONNXC_ISA_IS_AVX512
+  if (__builtin_cpu_supports("avx512vnni")) return encoding_for<VnniMath>(channels, padding);
+#endif
+  return encoding_for<WidenedMath>(channels, padding);
+}
+
+void subtract_scaled(int32_t* y, const int32_t* values, int32_t factor, int64_t count) {
+  const simd::IntTag tag;
+  for (int64_t i = 0; i < count; i += simd::kLanes) {
+    const Int scaled = hn::Mul(simd::load_lanes(tag, values + i, count - i), hn::Set(tag, factor));
+    simd::store_lanes(tag, y + i, hn::Sub(simd::load_lanes(tag, y + i, count - i), scaled),
+                      count - i);
+  }
+}
+
+ONNXC_END_ISA
+}  // namespace
+}  // namespace onnxc::cpu
+#include __FILE_NAME__
+#else
+
+namespace onnxc::cpu {
+
+template <class T>
+void integer_conv(Context& host, const IntegerConv<T>& p) {
+  if (has_no_output(p)) return;
+  const ConvShape& shape = p.shape;
+  const auto correct = [&](int64_t row, int64_t row_end, int64_t column, int64_t column_end) {
+    const int32_t* sums = p.window_sums + column / (shape.filters / shape.groups);
+    for (int64_t r = row; r < row_end; ++r) {
+      ONNXC_DISPATCH(subtract_scaled)(p.y + r * shape.filters + column, p.w_zero + column,
+                                      sums[r * shape.groups], column_end - column);
+    }
+    p.epilogue(row, row_end, column, column_end);
+  };
+  Patches(host, p, ONNXC_DISPATCH(encoding<T>)(shape.channels / shape.groups, *p.padding))
+      .multiply(host, {p.y, shape.filters, p.bias}, p.w_zero != nullptr ? correct : p.epilogue);
+}
+
+template void integer_conv(Context&, const IntegerConv<uint8_t>&);
+template void integer_conv(Context&, const IntegerConv<int8_t>&);
+
+}  // namespace onnxc::cpu
+#endif
