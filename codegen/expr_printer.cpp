@@ -93,6 +93,21 @@ void ExprPrinter::will_print(Expr expr) {
   for (const Expr part : expr->operands) will_print(part);
 }
 
+void ExprPrinter::will_print_instead(Expr expr) {
+  uses_.clear();
+  will_print(expr);
+}
+
+bool ExprPrinter::is_shared(Expr expr) const {
+  const auto found = uses_.find(expr);
+  return found != uses_.end() && found->second > 1;
+}
+
+std::string ExprPrinter::address(const Value* tensor, Expr offset) {
+  const std::string base = environment_.tensor(tensor);
+  return offset.as_integer() == 0 ? base : base + " + " + operand(offset);
+}
+
 void ExprPrinter::bind(Expr expr, std::string name) {
   if (names_.insert_or_assign(expr, std::move(name)).second) named_.push_back(expr);
 }

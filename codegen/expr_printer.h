@@ -52,7 +52,11 @@ class ExprPrinter {
 
   // Announces an expression, so that the parts it uses twice get a variable.
   void will_print(ir::Expr expr);
+  // Forgets the earlier announcements.
+  void will_print_instead(ir::Expr expr);
+  bool is_shared(ir::Expr expr) const;
   std::string print(ir::Expr expr);
+  std::string address(const ir::Value* tensor, ir::Expr offset);
   // Prints it into a variable, unless it has one or is a constant.
   std::string name(ir::Expr expr);
   void bind(ir::Expr expr, std::string name);

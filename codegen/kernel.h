@@ -26,9 +26,6 @@ LoopNest loop_nest(const ir::Scatter& scatter);  // the updates; the output hold
 // Keeps the two loops, over rows and columns, as they are.
 LoopNest loop_nest(const ir::Argument& epilogue);
 
-// How many of the outer loops a reduction depends on.
-size_t level_of(ir::Expr reduction, const ir::Index& loops);
-
 // Collects a kernel's parameters as its body asks for them. The output is always named "out".
 class KernelParameters : public Environment {
  public:

@@ -157,10 +157,4 @@ LoopNest loop_nest(const Argument& epilogue) {
       false);
 }
 
-size_t level_of(Expr reduction, const Index& loops) {
-  size_t level = loops.size();
-  while (level > 0 && !depends_on(reduction, loops[level - 1])) --level;
-  return level;
-}
-
 }  // namespace onnxc::codegen

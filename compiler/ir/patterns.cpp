@@ -41,6 +41,22 @@ bool depends_on(Expr expr, Expr variable) {
   return std::ranges::binary_search(expr->variables, variable, created_before);
 }
 
+size_t level_of(Expr expr, const Index& loops) {
+  size_t level = loops.size();
+  while (level > 0 && !depends_on(expr, loops[level - 1])) --level;
+  return level;
+}
+
+Expr inlined(Expr expr, const Compute& producer) {
+  return rewrite(expr, [&](Expr part) {
+    if (!part->has_load) return part;
+    if (part->kind != Kind::kLoad || part->value != producer.output) return Expr();
+    Index index;
+    for (const Expr position : part->operands) index.push_back(inlined(position, producer));
+    return element_at(producer, part->flat ? unflatten(index[0], producer.output->shape) : index);
+  });
+}
+
 Expr stride_of(Expr offset, Expr variable) {
   if (!depends_on(offset, variable)) return 0;
   const Polynomial polynomial(offset);

@@ -19,6 +19,12 @@ inline Index variables_of(Expr reduction) {
   return {reduction->operands.begin() + 1, reduction->operands.end()};
 }
 
+// How many of the outer loops must be entered before `expr` can be evaluated.
+size_t level_of(Expr expr, const Index& loops);
+
+// `expr` with the producer's body in place of each load of its result.
+Expr inlined(Expr expr, const Compute& producer);
+
 // How far `offset` moves when `variable` grows by 1; null unless that is the same everywhere.
 Expr stride_of(Expr offset, Expr variable);
 

@@ -44,7 +44,7 @@ Shape kept_extents(const Shape& shape, const Axes& axes) {
   Expr kept_before = 0;
   for (size_t axis = 0; axis < shape.size(); ++axis) {
     for (int position = 0; position < axes.kept; ++position) {
-      const Expr lands_here = !axes.reduced[axis] && eq(kept_before, position);
+      const Expr lands_here = logical_not(axes.reduced[axis]) && eq(kept_before, position);
       kept[position] = select(lands_here, shape[axis], kept[position]);
     }
     kept_before = kept_before + select(axes.reduced[axis], 0, 1);

@@ -1,0 +1,46 @@
+#pragma once
+
+#include <string>
+#include <unordered_map>
+
+#include "codegen/expr_printer.h"
+
+namespace onnxc::codegen {
+
+class WeightTable;
+
+// The variable that holds the context for a device.
+inline const char* context_of(ir::Device device) {
+  return device == ir::Device::kHost ? "host" : "device";
+}
+
+// How execute() refers to symbols, tensors and sequences.
+class HostNames : public Environment {
+ public:
+  HostNames(const ir::Program& program, WeightTable& weights);
+
+  std::string scalar(ir::Expr expr) override;
+  std::string tensor(const ir::Value* value) override { return tensor_on(value, reader); }
+  std::string tensor_on(const ir::Value* value, ir::Device device);
+
+  // A new variable's name, which is in use from here on.
+  std::string declare(ir::Expr symbol);
+  std::string declare(const ir::Value* value);
+  void rename(const ir::Value* value, std::string name) { values_[value] = std::move(name); }
+
+  // Declares the input sizes that have been asked for.
+  const std::string& prologue() const { return prologue_.str(); }
+
+  // Inputs and constants exist on both devices; this says which copy is meant.
+  ir::Device reader = ir::Device::kHost;
+
+ private:
+  WeightTable& weights_;
+  std::unordered_map<const ir::Value*, int> input_positions_;
+  std::unordered_map<ir::Expr, std::string> input_symbols_;  // the call that yields each
+  std::unordered_map<ir::Expr, std::string> symbols_;
+  std::unordered_map<const ir::Value*, std::string> values_;
+  Writer prologue_;
+};
+
+}  // namespace onnxc::codegen

@@ -1,0 +1,196 @@
+#include <algorithm>
+#include <set>
+#include <unordered_set>
+
+#include "compiler/ir/patterns.h"
+#include "compiler/passes/passes.h"
+
+namespace onnxc::passes {
+
+using namespace ir;
+
+namespace {
+
+// Kernels stop growing here, which keeps this pass and the C++ compiler linear.
+constexpr int kMaxDepth = 48;
+constexpr int kMaxParts = 300;
+constexpr size_t kMaxInputs = 32;
+// Work per element that may be repeated to save storing it. A GPU has more arithmetic to spare.
+constexpr double kCpuRepeatableCost = 6;
+constexpr double kGpuRepeatableCost = 64;
+// One thread or block does a whole row, so a few very long rows get a kernel of their own.
+constexpr double kLongRow = 1 << 17;
+constexpr double kManyRows = 64;
+
+Exprs bodies_of(Node& node) {
+  Exprs bodies;
+  for_each_expr(node, [&](Expr expr) { bodies.push_back(expr); });
+  return bodies;
+}
+
+Index loops_of(const Node& node) {
+  return node.as<Compute>() ? node.as<Compute>()->variables : node.as<Scatter>()->variables;
+}
+
+bool is_full(Node& node) {
+  int parts = 0;
+  std::unordered_set<const Value*> inputs;
+  for (const Expr body : bodies_of(node)) {
+    if (body->depth > kMaxDepth) return true;
+    walk(body, [&](Expr part) {
+      if (part->kind == Kind::kLoad) inputs.insert(part->value);
+      return ++parts <= kMaxParts && !is_host_scalar(part);
+    });
+  }
+  return parts > kMaxParts || inputs.size() > kMaxInputs;
+}
+
+// How often a kernel evaluates each of its parts, given that invariant ones are hoisted.
+class Frequencies {
+ public:
+  explicit Frequencies(Node& node) : loops_(without_unit_loops(loops_of(node))) {
+    std::erase_if(loops_, [](Expr loop) { return loop.is_constant(); });
+    enter(loops_, 1);
+    for (const Expr body : bodies_of(node)) {
+      Exprs reductions = find_all(body, Kind::kReduce);
+      // Outer reductions have the greater depth.
+      std::ranges::stable_sort(reductions, std::greater(), [](Expr x) { return x->depth; });
+      for (const Expr reduction : reductions) {
+        enter(variables_of(reduction), of(reduction));
+        if (is_hoisted(reduction)) hoisted_levels_.insert(level_of(reduction, loops_));
+      }
+      add_unconditional(body);
+    }
+  }
+
+  double of(Expr part) const {
+    double trips = 1;
+    for (const Expr variable : part->variables) {
+      if (const auto found = trips_.find(variable); found != trips_.end()) {
+        trips = std::max(trips, found->second);
+      }
+    }
+    return trips;
+  }
+
+  // Whether a reduction in place of `load` would be evaluated only as often as of(load) says.
+  bool can_host_reduction(Expr load, double row_cost) const {
+    const auto is_loop = [&](Expr x) { return std::ranges::count(loops_, x) == 1; };
+    if (!std::ranges::all_of(load->variables, is_loop)) return false;
+    if (!is_hoisted(load)) return true;
+    return unconditional_.contains(load) && (row_cost < kLongRow || of(load) >= kManyRows) &&
+           std::ranges::all_of(hoisted_levels_,
+                               [&](size_t x) { return x == level_of(load, loops_); });
+  }
+
+ private:
+  void enter(const Index& variables, double trips) {
+    for (const Expr variable : variables) {
+      trips *= estimate(extent_of(variable));
+      trips_[variable] = std::max(trips_[variable], trips);
+    }
+  }
+
+  void add_unconditional(Expr part) {
+    if (!part->has_load || !unconditional_.insert(part).second) return;
+    if (part->kind == Kind::kSelect) return add_unconditional(part->operands[0]);
+    for (const Expr operand : part->operands) add_unconditional(operand);
+  }
+
+  bool is_hoisted(Expr part) const { return level_of(part, loops_) < loops_.size(); }
+
+  Index loops_;
+  std::unordered_map<Expr, double> trips_;
+  std::unordered_set<Expr> unconditional_;
+  std::set<size_t> hoisted_levels_;
+};
+
+class Fuser {
+ public:
+  explicit Fuser(Program& program)
+      : repeatable_cost_(program.options.target == Target::kCpu ? kCpuRepeatableCost
+                                                                : kGpuRepeatableCost) {
+    for (const Port& output : program.outputs) stored_.insert(output.value);
+    index(program.body);
+  }
+
+  // Consumers come first, so that a producer sees the whole kernels that its uses end up in.
+  void fuse(Block& block) {
+    for (auto each = block.nodes.rbegin(); each != block.nodes.rend(); ++each) {
+      Node& node = **each;
+      for (Block* nested : blocks_of(node)) fuse(*nested);
+      if (node.as<Compute>() && should_inline(node)) {
+        for (Node* user : users_[node.as<Compute>()->output]) inline_into(*user, node);
+      } else {
+        add_user(node, node);
+      }
+    }
+  }
+
+ private:
+  void index(Block& block) {
+    for (Node* node : block.nodes) {
+      blocks_[node] = &block;
+      for_each_operand(*node, [&](const Value* value) { stored_.insert(value); });
+      if (!node->as<Compute>() && !node->as<Scatter>()) {
+        for (const Value* input : inputs_of(*node)) stored_.insert(input);
+      }
+      for (Block* nested : blocks_of(*node)) index(*nested);
+    }
+  }
+
+  void add_user(Node& user, const Node& reader) {
+    for (const Value* input : inputs_of(reader)) {
+      if (uses_.emplace(input->id, &user).second) users_[input].push_back(&user);
+    }
+  }
+
+  bool should_inline(const Node& node) {
+    const Compute& producer = *node.as<Compute>();
+    const std::vector<Node*>& users = users_[producer.output];
+    if (stored_.contains(producer.output)) return false;
+    const double cost = cost_of(producer.body);
+    if (!producer.body->has_load && !producer.body->has_reduce && cost <= 4) return true;
+    const bool folds = is_worth_folding(*producer.output);
+    const bool is_trivial = !producer.body->has_reduce && cost <= 2;
+    if (users.size() > 1 && !is_trivial) return false;
+    return std::ranges::all_of(users, [&](Node* user) {
+      if (blocks_[user] != blocks_[&node] || is_full(*user)) return false;
+      return (!folds || results_of(*user)[0]->foldable) && pays(producer, cost, *user);
+    });
+  }
+
+  bool pays(const Compute& producer, double cost, Node& user) const {
+    const Frequencies frequencies(user);
+    std::unordered_set<Expr> sites;
+    double evaluations = 0;
+    for (const Expr body : bodies_of(user)) {
+      for (const Expr load : loads_of(body, producer.output)) {
+        if (producer.body->has_reduce && !frequencies.can_host_reduction(load, cost)) return false;
+        if (sites.insert(load).second) evaluations += frequencies.of(load);
+      }
+    }
+    const double repeats =
+        evaluations / std::max(1.0, estimate(product(producer.output->shape))) - 1;
+    if (repeats <= 0.01) return true;
+    return !producer.body->has_reduce && repeats <= 4 && repeats * cost <= repeatable_cost_;
+  }
+
+  void inline_into(Node& user, const Node& node) {
+    for_each_expr(user, [&](Expr& expr) { expr = inlined(expr, *node.as<Compute>()); });
+    add_origins(user, node);
+    add_user(user, node);
+  }
+
+  double repeatable_cost_;
+  std::unordered_set<const Value*> stored_;  // what must be in memory whatever happens
+  std::unordered_map<const Node*, const Block*> blocks_;
+  std::unordered_map<const Value*, std::vector<Node*>> users_;
+  std::set<std::pair<int, const Node*>> uses_;
+};
+
+}  // namespace
+
+void fuse(Program& program) { Fuser(program).fuse(program.body); }
+
+}  // namespace onnxc::passes

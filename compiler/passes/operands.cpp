@@ -1,0 +1,64 @@
+#include <algorithm>
+
+#include "compiler/ir/patterns.h"
+#include "compiler/passes/passes.h"
+
+namespace onnxc::passes {
+
+using namespace ir;
+
+namespace {
+
+const Compute* runtime_view(const Value* value) {
+  const Compute* compute = value->foldable ? nullptr : compute_of(value);
+  return compute && is_view(*compute) ? compute : nullptr;
+}
+
+bool satisfies(const Exprs& strides, Contiguous contiguous) {
+  const auto is_unit = [&](size_t from_end) {
+    return strides.size() >= from_end && strides[strides.size() - from_end].as_integer() == 1;
+  };
+  return contiguous == Contiguous::kNone || is_unit(1) ||
+         (contiguous == Contiguous::kEitherOfLastTwo && is_unit(2));
+}
+
+void read_through_strides(Node& node, Argument& argument) {
+  const Compute* view = runtime_view(argument.value);
+  auto affine = view ? as_affine(offset_of(view->body), view->variables) : std::nullopt;
+  if (!affine) return;
+  // An axis of extent 1 may have any stride, and kernels do best with the dense one.
+  for (size_t axis = 0; axis < argument.shape.size(); ++axis) {
+    if (argument.shape[axis].as_integer() == 1) affine->strides[axis] = argument.exprs[axis];
+  }
+  const auto is_forward = [](Expr stride) { return stride->bounds.low >= 0; };
+  if (!satisfies(affine->strides, argument.contiguous) ||
+      !std::ranges::all_of(affine->strides, is_forward)) {
+    return;
+  }
+  add_origins(node, *argument.value->producer);
+  argument.value = view->body->value;
+  argument.offset = affine->base;
+  argument.exprs = affine->strides;
+}
+
+void alias_if_contiguous(Node& node) {
+  const Compute* compute = node.as<Compute>();
+  if (!compute || !runtime_view(compute->output)) return;
+  const Expr offset = offset_of(compute->body) - output_offset(*compute);
+  if (is_host_scalar(offset)) node.operation = Alias{compute->output, compute->body->value, offset};
+}
+
+}  // namespace
+
+void bind_operands(Program& program) {
+  for_each_node(program.body, [](Node& node) {
+    Call* call = node.as<Call>();
+    if (!call) return;
+    for (Argument& argument : call->arguments) {
+      if (argument.kind == Argument::Kind::kStrided) read_through_strides(node, argument);
+    }
+  });
+  for_each_node(program.body, [](Node& node) { alias_if_contiguous(node); });
+}
+
+}  // namespace onnxc::passes

@@ -1,0 +1,48 @@
+#include "compiler/pipeline.h"
+
+#include <cstdio>
+
+#include "compiler/dense/softmax.h"
+#include "compiler/ir/rewrite.h"
+#include "compiler/passes/passes.h"
+#include "compiler/planner/placement.h"
+
+namespace onnxc {
+namespace {
+
+void inspect(ir::Program& program, const char* stage) {
+  if (program.options.dump_ir)
+    std::fputs(text("== {}\n{}", stage, to_string(program)).c_str(), stderr);
+  try {
+    verify(program);
+  } catch (const std::logic_error& error) {
+    throw std::logic_error(text("{}, after the step '{}'", error.what(), stage));
+  }
+}
+
+}  // namespace
+
+planner::MemoryPlan optimize_and_plan(ir::Program& program) {
+  const auto run = [&](const char* name, void (*pass)(ir::Program&)) {
+    pass(program);
+    passes::remove_dead_code(program);
+    inspect(program, name);
+  };
+  const auto optimize = [&](const char* name, void (*pass)(ir::Program&)) {
+    if (program.options.optimize) run(name, pass);
+  };
+  const bool cuda = program.options.target == Target::kCuda;
+
+  inspect(program, "import");
+  optimize("inline views", passes::inline_views);
+  run("expand softmaxes", dense::expand_softmaxes);
+  run("select kernels", cuda ? dense::select_cuda_kernels : dense::select_cpu_kernels);
+  optimize("inline views", passes::inline_views);
+  optimize("bind operands", passes::bind_operands);
+  optimize("fuse", passes::fuse);
+  run("fold constants", passes::fold_constants);
+  if (cuda) run("place", planner::place);
+  return planner::plan_memory(program);
+}
+
+}  // namespace onnxc

@@ -1,0 +1,187 @@
+#include "compiler/planner/ownership.h"
+
+#include <algorithm>
+
+#include "compiler/ir/patterns.h"
+
+namespace onnxc::planner {
+
+using namespace ir;
+
+namespace {
+
+bool writes_results(const Node& node) {
+  return node.as<Compute>() || node.as<Scatter>() || node.as<Call>();
+}
+
+// The value whose whole storage this one is.
+Value* owner_of(Value* value) {
+  while (const Alias* alias = value->producer ? value->producer->as<Alias>() : nullptr) {
+    if (alias->offset.as_integer() != 0 || product(alias->source->shape) != product(value->shape))
+      break;
+    value = alias->source;
+  }
+  return value;
+}
+
+Value* append_copy(Block& block, Value* source, Device device) {
+  Program& program = Program::current();
+  Value* copy = program.new_value(source->type, source->shape);
+  copy->device = device;
+  copy->is_sequence = source->is_sequence;
+  // A sequence is copied by handing it through a branch that is always taken.
+  Node* node =
+      source->is_sequence
+          ? program.new_node(If{.condition = boolean(true), .values = {{copy, source, nullptr}}})
+          : program.new_node(copy_of(source, copy));
+  node->device = source->is_sequence ? Device::kHost : device;
+  node->placement_reason = "a copy";
+  block.nodes.push_back(node);
+  return copy;
+}
+
+using Positions = std::unordered_map<const Node*, size_t>;
+
+Positions positions_in(const Block& block) {
+  Positions positions;
+  for (const Node* node : block.nodes) positions.emplace(node, positions.size());
+  return positions;
+}
+
+// Whether `update` is the last to need `operand`, and reads it only where it writes.
+bool is_final_use(Loop& loop, const Node& update, const Value* operand) {
+  bool needed = std::ranges::any_of(loop.values, [&](const auto& x) { return x.next == operand; });
+  bool passed = false;
+  for_each_node(loop.body, [&](Node& node) {
+    int uses = 0;
+    for_each_operand(node, [&](const Value* value) { uses += value == operand; });
+    // Views and regions could keep it alive under another name.
+    needed |= uses > 0 && !writes_results(node);
+    for_each_expr(node, [&](Expr expr) { uses += !loads_of(expr, operand).empty(); });
+    needed |= &node == &update ? uses > 1 : passed && uses > 0;
+    passed |= &node == &update;
+  });
+  return !needed;
+}
+
+class OwnershipSettler {
+ public:
+  explicit OwnershipSettler(Program& program) : program_(program), uses_(count_uses(program)) {}
+
+  Ownership settle() {
+    settle_loops(program_.body);
+    const Positions positions = positions_in(program_.body);
+    std::unordered_map<Expr, size_t> defined_at;
+    for (const Node* node : program_.body.nodes) {
+      for (const Expr symbol : symbols_defined_by(*node))
+        defined_at[symbol] = positions.at(node) + 1;
+    }
+    for (int position = 0; position < std::ssize(program_.outputs); ++position) {
+      Value*& output = program_.outputs[position].value;
+      if (output->is_sequence) continue;
+      Value* owner = owner_of(output);
+      const auto shape_is_known_in_time = [&] {
+        return std::ranges::all_of(output->shape, [&](Expr size) {
+          return std::ranges::all_of(find_all(size, Kind::kSymbol), [&](Expr symbol) {
+            return defined_at[symbol] <= positions.at(owner->producer);
+          });
+        });
+      };
+      if (!is_free(owner, positions) || !shape_is_known_in_time()) {
+        owner = output = append_copy(program_.body, output, output->device);
+      }
+      result_.outputs[owner] = position;
+    }
+    return result_;
+  }
+
+ private:
+  // Whether a node of this block writes it, with no place chosen for it yet.
+  bool is_free(const Value* value, const Positions& block) const {
+    return !value->constant && block.contains(value->producer) &&
+           writes_results(*value->producer) && !result_.outputs.contains(value) &&
+           !result_.alternating.contains(value) && !result_.in_place.contains(value) &&
+           !loop_owned_.contains(value);
+  }
+
+  void settle_loops(Block& block) {
+    const Positions positions = positions_in(block);
+    for (Node* node : std::exchange(block.nodes, {})) {
+      for (Block* nested : blocks_of(*node)) settle_loops(*nested);
+      if (Loop* loop = node->as<Loop>()) {
+        const Positions body = positions_in(loop->body);
+        for (CarriedValue& carried : loop->values) {
+          if (!update_in_place(*loop, carried, body)) {
+            alternate(*loop, carried, body);
+            continue;
+          }
+          if (!is_free(carried.initial, positions) || uses_[carried.initial] > 1 ||
+              std::ranges::count(loop->values, carried.initial, &CarriedValue::initial) > 1) {
+            carried.initial = append_copy(block, carried.initial, carried.argument->device);
+          }
+          loop_owned_.insert(carried.initial);
+        }
+      }
+      block.nodes.push_back(node);
+    }
+  }
+
+  bool update_in_place(Loop& loop, const CarriedValue& carried, const Positions& body) {
+    if (carried.next->is_sequence || carried.next == carried.argument ||
+        std::ranges::count(loop.values, carried.next, &CarriedValue::next) > 1) {
+      return false;
+    }
+    std::vector<const Value*> steps = {carried.next};
+    while (steps.back() != carried.argument) {
+      const Value* step = steps.back();
+      const Value* operand = is_free(step, body) ? updated_operand(*step) : nullptr;
+      if (!operand || !is_final_use(loop, *step->producer, operand)) return false;
+      steps.push_back(operand);
+    }
+    result_.in_place.insert(steps.begin(), steps.end());
+    return true;
+  }
+
+  void alternate(Loop& loop, CarriedValue& carried, const Positions& body) {
+    if (carried.next == carried.argument) return;
+    if (carried.next->is_sequence) {
+      if (std::ranges::count(loop.values, carried.next, &CarriedValue::argument) > 0) {
+        carried.next = append_copy(loop.body, carried.next, carried.argument->device);
+      }
+      return;
+    }
+    Value* owner = owner_of(carried.next);
+    if (!is_free(owner, body)) {
+      owner = carried.next = append_copy(loop.body, carried.next, carried.argument->device);
+    }
+    result_.alternating.insert(owner);
+  }
+
+  Program& program_;
+  std::unordered_map<const Value*, int> uses_;
+  std::unordered_set<const Value*> loop_owned_;
+  Ownership result_;
+};
+
+}  // namespace
+
+Compute copy_of(Value* source, Value* output) {
+  const Index variables = new_variables(output->shape);
+  return {output, variables,
+          load_flat(source, flatten(without_unit_loops(variables), output->shape))};
+}
+
+Value* updated_operand(const Value& value) {
+  if (const auto* scatter = value.producer->as<Scatter>()) return scatter->initial;
+  if (const auto* call = value.producer->as<Call>()) {
+    for (const Argument& argument : call->arguments) {
+      if (argument.kind == Argument::Kind::kUpdate && argument.value == &value)
+        return argument.initial;
+    }
+  }
+  return nullptr;
+}
+
+Ownership settle_ownership(Program& program) { return OwnershipSettler(program).settle(); }
+
+}  // namespace onnxc::planner

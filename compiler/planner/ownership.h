@@ -1,0 +1,29 @@
+#pragma once
+
+#include <unordered_map>
+#include <unordered_set>
+
+#include "compiler/ir/program.h"
+
+namespace onnxc::planner {
+
+// The tensors that must be written to a particular place.
+struct Ownership {
+  std::unordered_map<const ir::Value*, int> outputs;  // to the position of a graph output
+  std::unordered_set<const ir::Value*> alternating;   // a loop's next carried values
+  // Loop arguments that every trip updates where they lie, and the steps of those updates.
+  std::unordered_set<const ir::Value*> in_place;
+};
+
+// Adds a copy wherever a graph output or a carried value has no memory of its own.
+Ownership settle_ownership(ir::Program& program);
+
+// The places that hand on a sequence for the last time.
+std::unordered_set<const ir::Value* const*> find_sequence_moves(ir::Program& program);
+
+ir::Compute copy_of(ir::Value* source, ir::Value* output);
+
+// The operand whose contents `value` starts with, if its node updates one.
+ir::Value* updated_operand(const ir::Value& value);
+
+}  // namespace onnxc::planner
