@@ -1,11 +1,10 @@
 #include "compiler/frontend/graph_importer.h"
 #include "compiler/frontend/kernel_table.h"
+#include "compiler/frontend/parameters.h"
 #include "compiler/frontend/sequences.h"
 
 namespace onnxc::frontend {
 namespace {
-
-Expr read_integer(Tensor tensor) { return cast(read_scalar(tensor), kInt64); }
 
 // A position that may count from the end. With `past_end`, the length itself is one too.
 Expr normalize_position(Expr position, Expr length, bool past_end = false) {

@@ -1,0 +1,75 @@
+"""What the cases of control flow cannot show: run-time errors, and placement."""
+
+import numpy as np
+
+from tests.cases import opsets
+from tests.cases.harness import Case, generate, parse, write
+
+ONE = np.ones(1, np.float32)
+TWO = np.ones(2, np.float32)
+
+# The graph, its inputs, and what the error must say.
+FAILURES = {
+    "position": (
+        "(seq(float[?]) s, int64 at) => (float[?] y) { y = SequenceAt (s, at) }",
+        [[ONE], np.int64(-2)],
+        "position -2 is out of range for a sequence of length 1",
+    ),
+    "lengths": (
+        """(seq(float[?]) a, seq(float[?]) b) => (seq(float[?]) y) {
+        y = SequenceMap (a, b) <body = body (p, q) => (r) { r = Add (p, q) }> }""",
+        [[ONE], [ONE, ONE]],
+        "the length of input 1 is 2, expected 1",
+    ),
+    "ragged": (
+        "(seq(float[?]) s) => (float[?,?] y) { y = ConcatFromSequence <axis=0, new_axis=1> (s) }",
+        [[ONE, TWO]],
+        "sizes 1 and 2 on axis 0",
+    ),
+    "rank": (
+        "(seq(float[]) s) => (float[?,?] y) { y = ConcatFromSequence <axis=0> (s) }",
+        [[ONE]],
+        "has rank 1, expected 2",
+    ),
+    "split": (
+        "(float[N] x, int64[K] sizes) => (seq(float[?]) y) { y = SplitToSequence (x, sizes) }",
+        [TWO, np.int64([1, 2])],
+        "split holds 2, expected 0 to 1",
+    ),
+    "absent": (
+        "(optional(float[1]) x) => (float[1] y) { y = OptionalGetElement (x) }",
+        [None],
+        "the optional has no value",
+    ),
+    "scan_output": (
+        """(int64 trips, float[1] x) => (float[?] y, float[?,?] all) {
+        y, all = Loop (trips, "", x) <body = body (i, go, v) => (go, w, v) {
+            w = Concat <axis=0> (v, v) }> }""",
+        [np.int64(2), ONE],
+        "sizes 1 and 2 on axis 0",
+    ),
+    "branch": (
+        """(bool c, float[2] x) => (float[2] y) {
+        y = If (c) <then_branch = t () => (a) { a = Softmax <axis=3> (x) },
+                    else_branch = e () => (b) { b = Neg (x) }> }""",
+        [np.array(True), TWO],
+        "its then branch leads to an error: Softmax node 'a'",
+    ),
+}
+
+
+def test_run_time_errors(onnxc, tmp_path):
+    folders = []
+    for name, (graph, inputs, _) in FAILURES.items():
+        model = parse(18, f"g {graph}")
+        outputs = [[] if y.type.HasField("sequence_type") else ONE for y in model.graph.output]
+        folders.append(write(Case(name, model, [(inputs, outputs)]), tmp_path))
+    failures = onnxc.verify(*folders).failures
+    for name, (_, _, cause) in FAILURES.items():
+        assert cause in failures[name]
+
+
+def test_no_opset_leaves_the_gpu(onnxc, tmp_path):
+    for case in generate(opsets.every_opset):
+        report = onnxc.json("inspect", write(case, tmp_path) / "model.onnx", "--target", "cuda")
+        assert (report["host_fallbacks"], report["copies"]) == (0, 0), case.name
