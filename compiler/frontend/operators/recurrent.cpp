@@ -161,6 +161,7 @@ class Layer {
     call.flag("plain",
               activations.are_default && !input_forget && !clips && !op_.has_input(kPeepholes));
     call.flag("input_forget", input_forget);
+    call.flag("tf32", op_.options().precision != Precision::kFp32);
     call.scalar("clip", clips ? cast(Expr(op_.real("clip")), type_) : highest(type_));
     call.code("activations", "{" + join(activations.enumerators) + "}");
     call.list("alphas", activations.alphas).list("betas", activations.betas).where();

@@ -62,6 +62,7 @@ struct Recurrence {
   bool reverse;  // of a single direction
   bool plain;    // default activations, and no clip, peepholes or input_forget
   bool input_forget;
+  bool tf32;  // a GPU may round the operands of products to TF32
   T clip;
   Activation activations[2 * kActivationsPerDirection];
   T alphas[2 * kActivationsPerDirection];

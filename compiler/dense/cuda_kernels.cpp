@@ -1,0 +1,203 @@
+// Calls of the kernels in onnxc/cuda/products.cuh. What they do not suit is expanded, and so
+// becomes a generated kernel that fuses with its neighbours.
+
+#include "compiler/dense/cuda_precision.h"
+#include "compiler/dense/dense.h"
+#include "compiler/ir/patterns.h"
+
+namespace onnxc::dense {
+
+using namespace ir;
+
+namespace {
+
+constexpr const char* kHeader = "products";
+constexpr int64_t kChunkBytes = 16;
+constexpr int64_t kMaxGroups = 65535;
+constexpr int64_t kMaxHeadWidth = 128;
+
+// Up to these, a thread per result is done before a tiled kernel has got going.
+constexpr double kTinyWork = 1 << 17;
+constexpr int64_t kTinyDepth = 128;
+// These would leave most of a tile empty.
+constexpr int64_t kShallowDepth = 4;
+constexpr int64_t kFewOutputs = 2;
+
+bool is_tiny(Expr results, Expr depth) {
+  return proven(depth <= kShallowDepth) ||
+         (proven(depth <= kTinyDepth) && estimate(results) * estimate(depth) <= kTinyWork);
+}
+
+// The last axis is `groups` runs of equal length. Pads each with zeros to a multiple.
+Tensor padded_runs(Tensor tensor, int64_t groups, int64_t multiple) {
+  const Expr length = floor_div(tensor.dim(-1), groups);
+  const Expr padded = multiple == 1 ? length : ceil_div(length, multiple) * multiple;
+  if (padded == length) return tensor;
+  const int last = tensor.rank() - 1;
+  return compute(with(tensor.shape(), last, groups * padded), tensor.type(), [&](const Index& i) {
+    const Expr group = groups == 1 ? Expr(0) : floor_div(i[last], padded);
+    const Expr position = groups == 1 ? i[last] : floor_mod(i[last], padded);
+    return select(position < length, tensor(with(i, last, group * length + position)),
+                  cast(Expr(0), tensor.type()));
+  });
+}
+
+bool is_pointwise(const Conv& conv) {
+  const auto keeps = [&](int axis) {
+    return conv.strides[axis] == 1 && conv.output_size[axis] == conv.x.dim(1 + axis) &&
+           proven(eq(conv.w.dim(1 + axis), 1) && eq(conv.pads_before[axis], 0));
+  };
+  return conv.groups == 1 && keeps(0) && keeps(1);
+}
+
+bool is_at_most_relu(const Epilogue& epilogue) {
+  return !epilogue.high && (!epilogue.low || epilogue.low.as_real() == 0);
+}
+
+// A product with one right operand is a pointwise convolution of single pixels.
+Conv as_pointwise(const MatMul& product) {
+  const Expr depth = product.a.dim(3);
+  return {.x = reshape(product.a, {product.a.dim(2), 1, 1, depth}),
+          .w = transpose(product.b, {3, 0, 1, 2}),
+          .pads_before = {0, 0},
+          .output_size = {1, 1},
+          .epilogue = product.epilogue};
+}
+
+class Selector {
+ public:
+  explicit Selector(Program& program) : precisions_(program) {}
+
+  // Null for a node that is not a neutral operation.
+  Tensor replacement_for(const Node& node) {
+    if (const auto product = as_matmul(node)) return choose(*product, results_of(node)[0]);
+    if (const auto conv = as_conv(node)) return choose(*conv, results_of(node)[0]);
+    if (const auto attention = as_attention(node)) return choose(*attention, results_of(node)[0]);
+    return {};
+  }
+
+ private:
+  Format format_of(Tensor a, Tensor b, const Epilogue& epilogue, Value* result) const {
+    if (result->type == kFloat64) return {kFloat64, false};
+    return precisions_.format_of({a, b}, {epilogue.bias, epilogue.addend}, result);
+  }
+
+  Tensor choose(const MatMul& product, Value* result) {
+    const auto& [a, b, epilogue] = product;
+    if (is_tiny(Tensor(result).count(), a.dim(3)) || proven(b.dim(3) <= kFewOutputs)) {
+      return expand(product);
+    }
+    const Format format = format_of(a, b, epilogue, result);
+    if (format.storage != kFloat64 && b->foldable && proven(eq(b.dim(0) * b.dim(1), 1))) {
+      return call_convolve(as_pointwise(product), format);
+    }
+    // The library has no bias for doubles, and its ReLU would lose a NaN.
+    const bool fuses = format.storage != kFloat64;
+    const Tensor sums = call_library(product, format, fuses ? epilogue : Epilogue{});
+    return apply(fuses ? Epilogue{.low = epilogue.low, .high = epilogue.high} : epilogue,
+                 widen(sums));
+  }
+
+  Tensor choose(const Conv& conv, Value* result) {
+    const Expr depth = conv.w.dim(1) * conv.w.dim(2) * conv.w.dim(3);
+    const bool is_depthwise = conv.groups > 1 && proven(eq(conv.w.dim(3), 1));
+    if (result->type == kFloat64 || is_depthwise || conv.groups > kMaxGroups ||
+        is_tiny(Tensor(result).count(), depth) ||
+        proven(conv.w.dim(0) <= kFewOutputs * conv.groups)) {
+      return expand(conv);
+    }
+    return call_convolve(conv, format_of(conv.x, conv.w, conv.epilogue, result));
+  }
+
+  Tensor choose(const Attention& attention, Value* result) {
+    const auto& [q, k, v, bias, scale] = attention;
+    if (result->type == kFloat64 || !proven(max(q.dim(3), v.dim(3)) <= kMaxHeadWidth)) {
+      return expand(attention);
+    }
+    const Format format = precisions_.format_of({q, k, v}, {}, result);
+    const Tensors operands = {stored(format, q), stored(format, k), stored(format, v)};
+    CallBuilder call(kHeader, "attend", {format.storage});
+    call.scalar("batch", q.dim(0)).scalar("heads", q.dim(1)).scalar("queries", q.dim(2));
+    call.scalar("keys", k.dim(2)).scalar("key_width", q.dim(3)).scalar("value_width", v.dim(3));
+    call.scalar("scale", cast(scale, kFloat32)).flag("tf32", format.tf32);
+    call.strided("q", operands[0], Contiguous::kLastAxis);
+    call.strided("k", operands[1], Contiguous::kLastAxis);
+    call.strided("v", operands[2], Contiguous::kLastAxis).strided("bias", bias, Contiguous::kNone);
+    const Tensor y = call.output("y", format.storage, result->shape);
+    call.finish();
+    return y;
+  }
+
+  Tensor stored(Format format, Tensor tensor) {
+    return precisions_.stored_as(format.storage, tensor);
+  }
+
+  Tensor finish(CallBuilder& call, const Epilogue& epilogue, Format format, const Shape& shape) {
+    call.input("bias", stored(format, epilogue.bias));
+    call.input("addend", stored(format, epilogue.addend));
+    const Tensor y = call.output("y", format.storage, shape);
+    call.finish();
+    return y;
+  }
+
+  Tensor call_library(const MatMul& product, Format format, const Epilogue& epilogue) {
+    const Tensor a = stored(format, product.a);
+    const Tensor b = stored(format, product.b);
+    CallBuilder call(kHeader, "matmul", {format.storage});
+    call.list("batches", {a.dim(0), a.dim(1)}).scalar("rows", a.dim(2));
+    call.scalar("columns", b.dim(3)).scalar("depth", a.dim(3)).flag("tf32", format.tf32);
+    call.strided("a", a, Contiguous::kEitherOfLastTwo)
+        .strided("b", b, Contiguous::kEitherOfLastTwo);
+    return finish(call, epilogue, format, with(a.shape(), 3, b.dim(3)));
+  }
+
+  Tensor call_convolve(const Conv& conv, Format format) {
+    const int64_t chunk = kChunkBytes / size_of(format.storage);
+    const Tensor x = padded_runs(stored(format, conv.x), conv.groups, chunk);
+    const Tensor w = padded_runs(stored(format, conv.w), 1, chunk);
+    const Expr low = conv.epilogue.low;
+    const Expr high = conv.epilogue.high;
+    // At float accuracy the library is never the faster, so such a model does not link it.
+    const bool may_use_library = (format.tf32 || format.storage != kFloat32) &&
+                                 is_pointwise(conv) && is_at_most_relu(conv.epilogue);
+    CallBuilder call(kHeader, may_use_library ? "project" : "convolve", {format.storage});
+    call.scalar("batch", x.dim(0)).scalar("inputs", w.dim(3));
+    call.scalar("outputs", floor_div(w.dim(0), conv.groups));
+    if (conv.groups != 1) call.scalar("groups", conv.groups);
+    const auto pair = [&](const char* name, const Exprs& values, Expr usual) {
+      if (values != Exprs{usual, usual}) call.list(name, values);
+    };
+    pair("size", {x.dim(1), x.dim(2)}, 1);
+    pair("output_size", {conv.output_size[0], conv.output_size[1]}, 1);
+    pair("window", {w.dim(1), w.dim(2)}, 1);
+    pair("strides", {conv.strides[0], conv.strides[1]}, 1);
+    pair("dilations", {conv.dilations[0], conv.dilations[1]}, 1);
+    pair("pads_before", {conv.pads_before[0], conv.pads_before[1]}, 0);
+    call.scalar("low", low ? cast(low, kFloat32) : lowest(kFloat32));
+    call.scalar("high", high ? cast(high, kFloat32) : highest(kFloat32));
+    call.flag("tf32", format.tf32).flag("constant_weights", w->foldable);
+    call.input("x", x).input("w", w);
+    return finish(call, conv.epilogue, format,
+                  {x.dim(0), conv.output_size[0], conv.output_size[1], w.dim(0)});
+  }
+
+  PrecisionChooser precisions_;
+};
+
+}  // namespace
+
+void select_cuda_kernels(Program& program) {
+  // An expanded attention leaves two products for another round.
+  for (bool changed = true; changed;) {
+    changed = false;
+    Selector selector(program);
+    replace_nodes(program.body, [&](Node& node) {
+      const Tensor replacement = selector.replacement_for(node);
+      if (!replacement) return false;
+      redefine(results_of(node)[0], replacement);
+      return changed = true;
+    });
+  }
+}
+
+}  // namespace onnxc::dense

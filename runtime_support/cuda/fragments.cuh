@@ -1,0 +1,185 @@
+#pragma once
+
+#include "cuda/instructions.cuh"
+#include "onnxc/cuda/threads.cuh"
+#include "onnxc/scalar.h"
+
+// Products of 16 x 8 tiles, spread over a warp as tensor cores have them. With g = lane / 4 and
+// t = lane % 4, a lane holds
+//   of the left operand  (g, t), (g + 8, t), (g, t + 4), (g + 8, t + 4),
+//   of the right operand (t, g), (t + 4, g), and
+//   of the sums          (g, 2t), (g, 2t + 1), (g + 8, 2t), (g + 8, 2t + 1).
+// An operand's element is one number, or two 16-bit numbers that are next to each other in depth.
+//
+// Each arithmetic has a Left and a Right, made from such elements, and a Sum of their products.
+namespace onnxc::cuda {
+
+inline constexpr unsigned kWholeWarp = 0xFFFFFFFF;
+
+__device__ inline int lane_id() { return static_cast<int>(threadIdx.x) % kWarpSize; }
+__device__ inline int warp_id() { return static_cast<int>(threadIdx.x) / kWarpSize; }
+__device__ inline int lane_group() { return lane_id() / 4; }
+__device__ inline int lane_in_group() { return lane_id() % 4; }
+
+// Numbers that one instruction moves.
+template <class T, int kCount>
+struct alignas(sizeof(T) * kCount) Pack {
+  T items[kCount];
+
+  // The first `count`, which may be any number, then zeros. Unless `whole` it goes one by one;
+  // otherwise the address is aligned, and the count is not between 0 and kCount.
+  __device__ static Pack load(const T* from, int count, bool whole) {
+    Pack pack{};
+    if (whole) {
+      if (count > 0) pack = *reinterpret_cast<const Pack*>(from);
+    } else {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        if (i < count) pack.items[i] = from[i];
+      }
+    }
+    return pack;
+  }
+
+  __device__ void store(T* to, int count, bool whole) const {
+    if (whole) {
+      if (count > 0) *reinterpret_cast<Pack*>(to) = *this;
+    } else {
+#pragma unroll
+      for (int i = 0; i < kCount; ++i) {
+        if (i < count) to[i] = items[i];
+      }
+    }
+  }
+};
+
+template <class T>
+struct PlainSum {
+  T totals[4] = {};
+  __device__ T operator[](int i) const { return totals[i]; }
+};
+
+// Ordinary multiply-adds, for the types that a GPU has no tensor cores for.
+template <class T>
+struct Shuffled {
+  using Left = Pack<T, 4>;
+  using Right = Pack<T, 2>;
+  using Sum = PlainSum<T>;
+  __device__ static Left left(const T* a) { return {{a[0], a[1], a[2], a[3]}}; }
+  __device__ static Right right(const T* b) { return {{b[0], b[1]}}; }
+
+  __device__ static void add(Sum& sum, const Left& a, const Right& b) {
+#pragma unroll 1
+    for (int t = 0; t < 4; ++t) {
+#pragma unroll
+      for (int i = 0; i < 8; ++i) {
+        const int half = i / 4;
+        const int at = i % 4;
+        sum.totals[at] +=
+            __shfl_sync(kWholeWarp, a.items[2 * half + at / 2], 4 * lane_group() + t) *
+            __shfl_sync(kWholeWarp, b.items[half], 4 * (2 * lane_in_group() + at % 2) + t);
+      }
+    }
+  }
+};
+
+#if __CUDA_ARCH__ >= 800
+struct Tf32 {
+  using Left = Pack<uint32_t, 4>;
+  using Right = Pack<uint32_t, 2>;
+  using Sum = PlainSum<float>;
+  __device__ static Left left(const float* a) {
+    return {{ptx::round_to_tf32(a[0]), ptx::round_to_tf32(a[1]), ptx::round_to_tf32(a[2]),
+             ptx::round_to_tf32(a[3])}};
+  }
+  __device__ static Right right(const float* b) {
+    return {{ptx::round_to_tf32(b[0]), ptx::round_to_tf32(b[1])}};
+  }
+  __device__ static void add(Sum& sum, const Left& a, const Right& b) {
+    ptx::mma_tf32(sum.totals, a.items, b.items);
+  }
+};
+
+// Float accuracy from three TF32 products: each operand is a high part plus a low part.
+struct SplitTf32 {
+  template <int kCount>
+  struct Parts {
+    uint32_t high[kCount];
+    uint32_t low[kCount];
+  };
+  using Left = Parts<4>;
+  using Right = Parts<2>;
+
+  // An infinite operand makes the corrections NaN, so they count only beside a finite sum.
+  struct Sum {
+    float main[4] = {};
+    float corrections[4] = {};
+    __device__ float operator[](int i) const {
+      return isfinite(main[i]) ? main[i] + corrections[i] : main[i];
+    }
+  };
+
+  template <int kCount>
+  __device__ static Parts<kCount> split(const float* x, uint32_t rounding) {
+    Parts<kCount> parts;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      parts.high[i] = (__float_as_uint(x[i]) + rounding) & 0xFFFFE000;
+      parts.low[i] = __float_as_uint(x[i] - __uint_as_float(parts.high[i]));
+    }
+    return parts;
+  }
+
+  // Rounding one side is enough for the omitted product of the low parts to have no bias.
+  __device__ static Left left(const float* a) { return split<4>(a, 0); }
+  __device__ static Right right(const float* b) { return split<2>(b, 0x1000); }
+
+  __device__ static void add(Sum& sum, const Left& a, const Right& b) {
+    // Tensor cores round toward zero, which would shrink a long sum. So this one is kept outside.
+    float product[4] = {};
+    ptx::mma_tf32(product, a.high, b.high);
+    ptx::mma_tf32(sum.corrections, a.low, b.high);
+    ptx::mma_tf32(sum.corrections, a.high, b.low);
+#pragma unroll
+    for (int i = 0; i < 4; ++i) sum.main[i] += product[i];
+  }
+};
+#else
+struct Tf32 : Shuffled<float> {};
+struct SplitTf32 : Shuffled<float> {};
+#endif
+
+// T is Float16 or BFloat16. Elements are pairs, passed as the bits of a float.
+template <class T>
+struct SixteenBit {
+  using Left = Pack<uint32_t, 4>;
+  using Right = Pack<uint32_t, 2>;
+  using Sum = PlainSum<float>;
+  __device__ static Left left(const float* a) {
+    return {{__float_as_uint(a[0]), __float_as_uint(a[1]), __float_as_uint(a[2]),
+             __float_as_uint(a[3])}};
+  }
+  __device__ static Right right(const float* b) {
+    return {{__float_as_uint(b[0]), __float_as_uint(b[1])}};
+  }
+
+  __device__ static void add(Sum& sum, const Left& a, const Right& b) {
+    if constexpr (std::is_same_v<T, Float16>) {
+      ptx::mma_float16(sum.totals, a.items, b.items);
+    } else {
+#if __CUDA_ARCH__ >= 800
+      ptx::mma_bfloat16(sum.totals, a.items, b.items);
+#else
+#pragma unroll 1
+      for (int shift = 0; shift <= 16; shift += 16) {
+        const auto half = [&](uint32_t pair) { return __uint_as_float(pair >> shift << 16); };
+        Shuffled<float>::add(
+            sum, {{half(a.items[0]), half(a.items[1]), half(a.items[2]), half(a.items[3])}},
+            {{half(b.items[0]), half(b.items[1])}});
+      }
+#endif
+    }
+  }
+};
+
+}  // namespace onnxc::cuda

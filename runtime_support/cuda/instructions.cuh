@@ -1,0 +1,168 @@
+#pragma once
+
+#include <cstddef>
+#include <cstdint>
+
+// Single GPU instructions that CUDA C++ has no plain spelling for.
+namespace onnxc::cuda::ptx {
+
+__device__ inline std::byte* shared_memory() {
+  extern __shared__ __align__(128) std::byte dynamic_shared_memory[];
+  return dynamic_shared_memory;
+}
+
+__device__ inline uint32_t shared_address(const void* pointer) {
+  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
+}
+
+__device__ inline void prefetch(const void* global) {
+  asm volatile("prefetch.global.L2 [%0];" ::"l"(global));
+}
+
+// Sixteen bytes that other blocks may be writing. Each number arrives whole.
+__device__ inline void load_volatile(float* to, const float* from) {
+  asm volatile("ld.volatile.global.v4.f32 {%0, %1, %2, %3}, [%4];"
+               : "=f"(to[0]), "=f"(to[1]), "=f"(to[2]), "=f"(to[3])
+               : "l"(from));
+}
+
+__device__ inline void load_volatile(double* to, const double* from) {
+  asm volatile("ld.volatile.global.v2.f64 {%0, %1}, [%2];" : "=d"(to[0]), "=d"(to[1]) : "l"(from));
+}
+
+// Starts copying 16 bytes to shared memory, or zeros without touching `global` unless `valid`.
+__device__ inline void start_copy(void* shared, const void* global, bool valid) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
+               "l"(global), "r"(valid ? 16 : 0));
+#else
+  *static_cast<uint4*>(shared) = valid ? *static_cast<const uint4*>(global) : uint4{};
+#endif
+}
+
+__device__ inline void end_copy_group() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.commit_group;");
+#endif
+}
+
+// Waits for all but this thread's latest kPending groups.
+template <int kPending>
+__device__ void await_copies() {
+#if __CUDA_ARCH__ >= 800
+  asm volatile("cp.async.wait_group %0;" ::"n"(kPending) : "memory");
+#endif
+}
+
+// Four matrices of 8 rows by 16 bytes, whose rows the 32 lanes point at in turn. Lane l gets word
+// l % 4 of row l / 4 of each.
+__device__ inline void load_matrices(uint32_t* words, const void* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(shared_address(row)));
+}
+
+// Tensor-core products, on the fragments that cuda/fragments.cuh describes.
+#define ONNXC_MMA(shape_and_types)                                                    \
+  asm volatile("mma.sync.aligned." shape_and_types                                    \
+               ".f32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, {%8, %9}, {%0, %1, %2, %3};" \
+               : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])           \
+               : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]))
+
+__device__ inline void mma_float16(float* sums, const uint32_t* a, const uint32_t* b) {
+#if __CUDA_ARCH__ >= 800
+  ONNXC_MMA("m16n8k16.row.col.f32.f16.f16");
+#else
+  for (int half = 0; half < 2; ++half) {
+    asm volatile(
+        "mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32 {%0, %1, %2, %3}, {%4, %5}, {%6}, "
+        "{%0, %1, %2, %3};"
+        : "+f"(sums[0]), "+f"(sums[1]), "+f"(sums[2]), "+f"(sums[3])
+        : "r"(a[2 * half]), "r"(a[2 * half + 1]), "r"(b[half]));
+  }
+#endif
+}
+
+#if __CUDA_ARCH__ >= 800
+__device__ inline void mma_bfloat16(float* sums, const uint32_t* a, const uint32_t* b) {
+  ONNXC_MMA("m16n8k16.row.col.f32.bf16.bf16");
+}
+
+__device__ inline void mma_tf32(float* sums, const uint32_t* a, const uint32_t* b) {
+  ONNXC_MMA("m16n8k8.row.col.f32.tf32.tf32");
+}
+
+__device__ inline uint32_t round_to_tf32(float x) {
+  uint32_t bits;
+#if __CUDA_ARCH__ >= 900
+  asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
+#else
+  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
+#endif
+  return bits;
+}
+#endif
+#undef ONNXC_MMA
+
+// The rest is for clusters, which only compute capability 9 and later can launch.
+#if __CUDA_ARCH__ >= 900
+#define ONNXC_IN_CLUSTER(...) __VA_ARGS__
+#else
+#define ONNXC_IN_CLUSTER(...) __trap()
+#endif
+
+__device__ inline void sync_cluster() {
+  ONNXC_IN_CLUSTER(asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" :: : "memory"));
+}
+
+// The same place in the shared memory of block `rank`.
+template <class T>
+__device__ T* in_block(T* shared, int rank) {
+  ONNXC_IN_CLUSTER(asm("mapa.u64 %0, %0, %1;" : "+l"(shared) : "r"(rank)));
+  return shared;
+}
+
+// A barrier in shared memory. Each round ends when the bytes that one thread expects have come.
+class Mailbox {
+ public:
+  // Other blocks may send after the next sync_cluster().
+  __device__ void open() {
+    ONNXC_IN_CLUSTER(asm volatile(
+        "mbarrier.init.shared::cta.b64 [%0], 1; fence.mbarrier_init.release.cluster;" ::"r"(
+            shared_address(&state_)) : "memory"));
+  }
+
+  __device__ void expect([[maybe_unused]] int bytes) {
+    ONNXC_IN_CLUSTER(asm volatile(
+        "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(&state_)),
+        "r"(bytes) : "memory"));
+  }
+
+  // Rounds count from 0.
+  __device__ void await([[maybe_unused]] uint32_t round) {
+    for (uint32_t ended = 0; ended == 0;) {
+      ONNXC_IN_CLUSTER(
+          asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;"
+                       " selp.u32 %0, 1, 0, p; }" : "=r"(ended) : "r"(shared_address(&state_)),
+                       "r"(round & 1) : "memory"));
+    }
+  }
+
+  // Writes four floats at `to` in block `rank`, and counts them at this mailbox there.
+  __device__ void send([[maybe_unused]] int rank, [[maybe_unused]] float* to,
+                       [[maybe_unused]] const float* values) {
+    ONNXC_IN_CLUSTER(
+        asm volatile("{ .reg .b32 to, box; mapa.shared::cluster.u32 to, %0, %2;"
+                     " mapa.shared::cluster.u32 box, %1, %2;"
+                     " st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32"
+                     " [to], {%3, %4, %5, %6}, [box]; }" ::"r"(shared_address(to)),
+                     "r"(shared_address(&state_)), "r"(rank), "f"(values[0]), "f"(values[1]),
+                     "f"(values[2]), "f"(values[3]) : "memory"));
+  }
+
+ private:
+  uint64_t state_;
+};
+#undef ONNXC_IN_CLUSTER
+
+}  // namespace onnxc::cuda::ptx
