@@ -40,7 +40,8 @@ class ExecuteWriter {
 
   ExecuteSource write() {
     const bool cuda = program_.options.target == Target::kCuda;
-    if (cuda) headers_.insert("onnxc/cuda/threads.cuh");
+    if (cuda)
+      headers_.insert({"onnxc/cuda/atomic.cuh", "onnxc/cuda/pack.cuh", "onnxc/cuda/team.cuh"});
     write(program_.body);
     finish_outputs();
     Writer execute;
@@ -53,6 +54,8 @@ class ExecuteWriter {
     const std::string alias = "namespace scalar = onnxc::scalar;\n\n";
     const std::string& per_isa = kernels_.per_isa_functions();
     std::string functions = kernels_.functions() + execute.str();
+    if (cuda && !kernels_.functions().empty())
+      functions.insert(0, "namespace cuda = onnxc::cuda;\n");
     if (functions.find("scalar::") != std::string::npos) functions.insert(0, alias);
     return {{headers_.begin(), headers_.end()},
             per_isa.find("scalar::") == std::string::npos ? per_isa : alias + per_isa,
@@ -282,8 +285,8 @@ class ExecuteWriter {
                   output.value);
       }
       if (output.present && !proven(output.present)) {
-        body_.line("if ({}) host.omit_output({});", printer_.print(logical_not(output.present)),
-                   position);
+        body_.line("if ({}) {}.omit_output({});", printer_.print(logical_not(output.present)),
+                   context_of(names_.reader), position);
       }
     }
   }

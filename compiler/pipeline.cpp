@@ -4,6 +4,7 @@
 
 #include "compiler/dense/softmax.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/passes/gpu_reductions.h"
 #include "compiler/passes/passes.h"
 #include "compiler/planner/placement.h"
 
@@ -41,7 +42,10 @@ planner::MemoryPlan optimize_and_plan(ir::Program& program) {
   optimize("bind operands", passes::bind_operands);
   optimize("fuse", passes::fuse);
   run("fold constants", passes::fold_constants);
-  if (cuda) run("place", planner::place);
+  if (cuda) {
+    optimize("split reductions", passes::split_gpu_reductions);
+    run("place", planner::place);
+  }
   return planner::plan_memory(program);
 }
 

@@ -92,7 +92,11 @@ std::vector<Cases> split_failed(const Cases& batch, const std::string& log) {
 class Verifier {
  public:
   Verifier(const VerifyRequest& request, const Options& options)
-      : request_(request), cases_(find_cases(request.folders)), builder_(options) {}
+      : request_(request),
+        // A CUDA model runs a shape plainly at first, and from then on as a graph.
+        runs_per_data_set_(options.target == Target::kCuda ? 2 : 1),
+        cases_(find_cases(request.folders)),
+        builder_(options) {}
 
   const std::vector<Case>& check_all() {
     translate(pending());
@@ -192,7 +196,9 @@ class Verifier {
   // Returns why the case cannot run on this machine, if it cannot.
   std::string check_or_skip(const Case& each) const try {
     LoadedModel model(builder_, each.library, each.name, request_.execution);
-    for (const std::string& data_set : data_sets_in(each.folder)) check(model, data_set);
+    for (int run = 0; run < runs_per_data_set_; ++run) {
+      for (const std::string& data_set : data_sets_in(each.folder)) check(model, data_set);
+    }
     return "";
   } catch (const Unavailable& reason) {
     return reason.what();
@@ -215,6 +221,7 @@ class Verifier {
   }
 
   const VerifyRequest& request_;
+  int runs_per_data_set_;
   std::vector<Case> cases_;
   LibraryBuilder builder_;
 };

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <array>
 #include <bit>
+#include <utility>
 
 #include "cuda/state.h"
 
@@ -81,6 +82,12 @@ Sequence* Context::output_sequence(int position) {
   Sequence* sequence = state_.sequence_at(state_.output_sequence_index(position));
   sequence->clear();
   return sequence;
+}
+
+void Context::omit_output(int position) {
+  // A graph would go on writing to memory that no later run binds.
+  if (std::exchange(state_.outputs[position].is_written, false)) state_.activity.repeatable = false;
+  host().omit_output(position);
 }
 
 void* Context::buffer_bytes(int index, size_t bytes) {

@@ -56,6 +56,7 @@ class Context {
     return static_cast<T*>(output_bytes(position, shape, checked_bytes(sizeof(T), shape)));
   }
   Sequence* output_sequence(int position);
+  void omit_output(int position);
 
   // Buffers and the workspace are 256-byte aligned. A caller's inputs and outputs, and views of
   // anything, are aligned only to their element type.

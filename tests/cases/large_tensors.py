@@ -1,0 +1,77 @@
+"""Sizes at which kernels change their schedule: wide accesses, shared and split reductions, and
+scatters whose updates collide."""
+
+import numpy as np
+
+from .builder import Builder
+from .formulas import softmax
+from .harness import cases
+
+
+def reduce_over(model, op_type, x, axes, function):
+    model.check(op_type, [x, axes], lambda x, axes: function(x, tuple(axes)), keepdims=0)
+
+
+@cases
+def streaming(rng):
+    model = Builder(rng, 21, runs=3)
+    x = model.random((3, 70, 2), (1, 1027, 64))
+    model.check("Add", [x, model.random((1, 1027, 64))], np.add)
+    model.check("Mul", [x, model.random((3, 70, 2), 1)], np.multiply)
+    model.check("Slice", [x, [1], [2**31], [1]], lambda x, *_: x[:, 1:])
+    model.check("Cast", [x], lambda x: x.astype(np.float32).astype(np.float16), to=10)
+    model.check("Less", [x, np.float32(0)], np.less)
+    for dtype in np.uint8, np.float16, np.float32, np.int64:
+        table = model.random(9, (48, 37, 256), dtype=dtype)
+        rows = model.input(*(rng.integers(-9, 9, (count, 1)) for count in (5, 0, 300)))
+        model.check("GatherND", [table, rows], lambda table, rows: table[rows[:, 0]])
+    yield model.case("streaming")
+
+
+@cases
+def shared_reductions(rng):
+    model = Builder(rng, 21, runs=4)
+    x = model.random((1, 7, 300, 2), (17, 33, 2, 0), (5000, 130, 64, 40))
+    for axes in [0], [1], [2], [0, 2], [1, 2]:
+        reduce_over(model, "ReduceMax", x, axes, lambda x, axes: x.max(axes, initial=-np.inf))
+    for axis in 1, 2:
+        model.check("Softmax", [x], lambda x, axis=axis: softmax(x, axis), axis=axis)
+    for dtype in np.int32, np.int64:
+        y = model.random((3, 70, 1, 9), (2100, 31, 16, 1), dtype=dtype)
+        for axes in [0], [1]:
+            reduce_over(model, "ReduceSum", y, axes, lambda y, axes: y.sum(axes, dtype=y.dtype))
+    for dtype in bool, np.uint8, np.float64:
+        reduce_over(model, "ReduceMin", model.random(40, 50, dtype=dtype), [1], np.min)
+    yield model.case("shared_reductions")
+
+
+@cases
+def split_reductions(rng):
+    model = Builder(rng, 21, runs=3)
+    open_length = model.random((100_003, 4096, 1))
+    reduce_over(model, "ReduceMean", open_length, [0], np.mean)
+    reduce_over(model, "ReduceMean", model.random((9001, 5, 1), 12), [0], np.mean)
+    fixed = model.random(2, 40_000)
+    reduce_over(model, "ReduceMax", fixed, [1], np.max)
+    model.check("Softmax", [fixed], lambda x: softmax(x, 1))
+    model.check("ArgMax", [fixed], lambda x: x.argmax(1), axis=1, keepdims=0)
+    yield model.case("split_reductions")
+
+
+@cases
+def colliding_scatters(rng):
+    model = Builder(rng, 18)
+    positions = model.input(rng.integers(0, 7, 200), rng.integers(0, 3, 9))
+    for dtype in np.int8, np.uint16, np.float16, np.int32, np.float32, np.int64, np.float64:
+        x = model.input(np.arange(7), np.ones(7), dtype=dtype)
+        updates = model.input(rng.integers(0, 3, 200), rng.integers(1, 3, 9), dtype=dtype)
+        for name, function in ("add", np.add), ("max", np.maximum), ("mul", np.multiply):
+
+            def reference(x, positions, updates, function=function):
+                y = x.copy()
+                function.at(y, positions, updates)
+                return y
+
+            if name != "mul" or np.issubdtype(dtype, np.integer):
+                model.check("ScatterElements", [x, positions, updates], reference, reduction=name)
+    yield model.case("colliding_scatters")

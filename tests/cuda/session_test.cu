@@ -1,0 +1,184 @@
+// Runs the models of tests/test_cuda.py through the C++ API, and counts their calls of the CUDA
+// runtime, which the linker diverts here. Exits with 77 when there is no GPU.
+#include <cuda_runtime_api.h>
+
+#include <cstdio>
+#include <string_view>
+#include <vector>
+
+#include "counted_loop.h"
+#include "gathers.h"
+#include "steered.h"
+
+namespace {
+
+struct Calls {
+  int allocations = 0;
+  int waits = 0;
+  int kernels = 0;
+  int graphs = 0;
+} calls;
+
+int failures = 0;
+
+void expect(bool holds, const char* condition, int line) {
+  if (holds) return;
+  std::printf("line %d: %s\n", line, condition);
+  ++failures;
+}
+#define EXPECT(...) expect(__VA_ARGS__, #__VA_ARGS__, __LINE__)
+
+template <class T>
+const T* to_device(const std::vector<T>& values) {
+  void* data = nullptr;
+  cudaMalloc(&data, values.size() * sizeof(T));
+  cudaMemcpy(data, values.data(), values.size() * sizeof(T), cudaMemcpyHostToDevice);
+  cudaDeviceSynchronize();
+  return static_cast<const T*>(data);
+}
+
+template <class T>
+std::vector<T> contents(const onnxc::Tensor<T>& tensor) {
+  std::vector<T> values(tensor.size());
+  cudaMemcpy(values.data(), tensor.data(), values.size() * sizeof(T), cudaMemcpyDefault);
+  return values;
+}
+
+using Floats = std::vector<float>;
+using Integers = std::vector<int64_t>;
+
+void warm_runs_are_one_graph_and_one_wait() {
+  gathers::Model model;
+  gathers::Outputs out;
+  for (int run = 0; run < 5; ++run) {
+    const Floats x = {1, 2, static_cast<float>(run)};
+    const Integers at = {-1, 0};
+    calls = {};
+    EXPECT(model.run({{x, {3}}, {at, {2}}}, out).ok());
+    EXPECT(contents(out.picked) == Floats{x[2], 1});
+    EXPECT(contents(out.doubled) == Floats{2, 4, 2 * x[2]});
+    EXPECT(contents(out.size) == Integers{3});
+    EXPECT(calls.waits == 1);
+    if (run >= 2) EXPECT(calls.graphs == 1 && calls.kernels == 0 && calls.allocations == 0);
+  }
+}
+
+void graphs_follow_the_callers_pointers(cudaStream_t stream) {
+  gathers::Model model({.cuda_stream = stream, .device_outputs = 1});
+  gathers::Outputs outs[3];
+  const int64_t* at = to_device(Integers{1});
+  for (int run = 0; run < 12; ++run) {
+    const float value = static_cast<float>(run);
+    const float* x = to_device(Floats{7, 0, value}) + 1;
+    gathers::Outputs& out = outs[run < 4 ? 0 : run % 3];
+    calls = {};
+    EXPECT(model.run({onnxc::on_device(x, {2}), onnxc::on_device(at, {1})}, out).ok());
+    EXPECT(out.picked.on_device() && out.size.on_device());
+    EXPECT(contents(out.picked) == Floats{value});
+    EXPECT(contents(out.doubled) == Floats{0, 2 * value});
+    EXPECT(contents(out.size) == Integers{2});
+    if (run >= 8) EXPECT(calls.graphs == 1 && calls.kernels == 0 && calls.allocations == 0);
+  }
+}
+
+void outputs_feed_the_next_run() {
+  gathers::Model model({.device_outputs = 1});
+  gathers::Outputs out;
+  const Integers at = {0};
+  EXPECT(model.run({{Floats{1}, {1}}, {at, {1}}}, out).ok());
+  for (int run = 0; run < 9; ++run) EXPECT(model.run({out.doubled, {at, {1}}}, out).ok());
+  EXPECT(contents(out.doubled) == Floats{1024});
+}
+
+// More shapes than the model keeps graphs for, in rounds between which its buffers grow.
+void graphs_survive_other_shapes() {
+  gathers::Model model;
+  gathers::Outputs out;
+  const Integers at = {-1};
+  for (const int64_t step : {1, 1000, 1}) {
+    for (int run = 0; run < 40 * 6; ++run) {
+      const int64_t size = run % 2 == 0 ? 5 : 1 + run / 6 * step;
+      const Floats x(size, static_cast<float>(run));
+      EXPECT(model.run({{x, {size}}, {at, {1}}}, out).ok());
+      EXPECT(contents(out.doubled) == Floats(size, 2 * x[0]));
+    }
+  }
+}
+
+void a_bad_index_is_a_status() {
+  gathers::Model model;
+  gathers::Outputs out;
+  const Floats x = {1, 2, 3};
+  for (const int64_t index : {3, 0, 0, 0, -4, 1}) {
+    calls = {};
+    const onnxc::Status status = model.run({{x, {3}}, {Integers{index}, {1}}}, out);
+    EXPECT(status.ok() == (index == 0 || index == 1));
+    if (status.ok()) EXPECT(contents(out.picked) == Floats{x[index]} && calls.waits == 1);
+    if (status.ok()) continue;
+    const std::string_view message = status.message();
+    EXPECT(message.find("'pick'") != message.npos);
+    EXPECT(message.find(index == 3 ? "index 3" : "index -4") != message.npos);
+  }
+}
+
+void inputs_that_the_host_reads_choose_the_graph() {
+  steered::Model model;
+  steered::Outputs out;
+  const Floats x = {1, 2, 3, 4};
+  for (int run = 0; run < 16; ++run) {
+    const Integers end = {1 + run % 2};
+    const onnxc::TensorView<int64_t> view =
+        run < 8 ? onnxc::TensorView(end.data(), {1}) : onnxc::on_device(to_device(end), {1});
+    calls = {};
+    EXPECT(model.run({{x, {4}}, view}, out).ok());
+    EXPECT(contents(out.y) == (end[0] == 1 ? Floats{-1} : Floats{-1, -2}));
+    EXPECT(contents(out.scaled) == (end[0] == 1 ? x : Floats{2, 4, 6, 8}));
+    if (run >= 4) EXPECT(calls.graphs == 1);
+    if (run < 8) EXPECT(calls.waits == 1);
+  }
+}
+
+void a_counted_loop_never_waits_for_a_trip() {
+  counted_loop::Model model;
+  counted_loop::Outputs out;
+  for (const int64_t size : {50, 50, 50, 3}) {
+    calls = {};
+    EXPECT(model.run({{Floats(size, 1), {size}}}, out).ok());
+    EXPECT(contents(out.y) == Floats(size, static_cast<float>(1 + size * (size - 1) / 2)));
+    EXPECT(calls.waits == 1);
+  }
+}
+
+}  // namespace
+
+#define COUNT(counter, function, parameters, arguments) \
+  extern "C" cudaError_t __real_##function parameters;  \
+  extern "C" cudaError_t __wrap_##function parameters { \
+    ++calls.counter;                                    \
+    return __real_##function arguments;                 \
+  }
+COUNT(allocations, cudaMalloc, (void** data, size_t bytes), (data, bytes))
+COUNT(waits, cudaStreamSynchronize, (cudaStream_t stream), (stream))
+COUNT(kernels, cudaLaunchKernelExC,
+      (const cudaLaunchConfig_t* config, const void* kernel, void** values),
+      (config, kernel, values))
+COUNT(graphs, cudaGraphLaunch, (cudaGraphExec_t graph, cudaStream_t stream), (graph, stream))
+
+int main() {
+  if (const gathers::Model model; model.status().code() == ONNXC_UNAVAILABLE) {
+    std::puts(model.status().message());
+    return 77;
+  }
+  cudaStream_t stream = nullptr;
+  cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
+  warm_runs_are_one_graph_and_one_wait();
+  for (cudaStream_t each : {cudaStream_t{}, cudaStreamLegacy, stream}) {
+    graphs_follow_the_callers_pointers(each);
+  }
+  outputs_feed_the_next_run();
+  graphs_survive_other_shapes();
+  a_bad_index_is_a_status();
+  inputs_that_the_host_reads_choose_the_graph();
+  a_counted_loop_never_waits_for_a_trip();
+  return failures == 0 ? 0 : 1;
+}
