@@ -37,7 +37,7 @@ planner::MemoryPlan optimize_and_plan(ir::Program& program) {
   inspect(program, "import");
   optimize("inline views", passes::inline_views);
   run("expand softmaxes", dense::expand_softmaxes);
-  run("select kernels", dense::select_cpu_kernels);
+  run("select kernels", cuda ? dense::select_cuda_kernels : dense::select_cpu_kernels);
   optimize("inline views", passes::inline_views);
   optimize("bind operands", passes::bind_operands);
   optimize("fuse", passes::fuse);

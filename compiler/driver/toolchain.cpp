@@ -65,7 +65,7 @@ void Toolchain::build_shared_library(const std::string& source, const std::strin
        {"--gc-sections", "--no-undefined", "--exclude-libs=ALL", "--as-needed"}) {
     command = command + Words{"-Xlinker", flag};
   }
-  run_program(command + archives_ + (is_cuda_ ? Words{"-lcublasLt", "-lcudnn"} : Words{}));
+  run_program(command + archives_ + (is_cuda_ ? Words{"-lcublasLt"} : Words{}));
 }
 
 void Toolchain::build_static_library(const std::string& source, const std::string& library) const {

@@ -110,7 +110,6 @@ __device__ void broadcast(Exchange<kUnits>& exchange, int side, int unit, float 
 template <Cell kCell, int kUnits>
 __global__ void __launch_bounds__(kUnits)
     recur_in_cluster(const __grid_constant__ Recurrence<float> layer, Fault fault) {
-#if __CUDA_ARCH__ >= 900
   constexpr int kGates = gate_count(kCell);
   auto& exchange = *reinterpret_cast<Exchange<kUnits>*>(ptx::shared_memory());
   const int thread = static_cast<int>(threadIdx.x);
@@ -150,7 +149,6 @@ __global__ void __launch_bounds__(kUnits)
     place.store_final(layer.y_c, unit.memory);
   }
   ptx::sync_cluster();
-#endif
 }
 
 template <Cell kCell, int kUnits = 64>
