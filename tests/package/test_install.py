@@ -1,0 +1,42 @@
+import re
+import sys
+import tarfile
+
+from tests.package.tools import ROOT, run
+
+
+def files_under(folder):
+    return {str(path.relative_to(folder)) for path in folder.rglob("*") if not path.is_dir()}
+
+
+def test_the_compiler_needs_only_the_c_library_from_outside(prefix, installed):
+    libraries = dict(re.findall(r"(\S+) => (.*) \(", run("ldd", installed)))
+    outside = {name for name, path in libraries.items() if not path.startswith(str(prefix))}
+    assert any(name.startswith("libonnx") for name in libraries)
+    assert outside <= {"libc.so.6", "libm.so.6", "libdl.so.2", "librt.so.1", "libpthread.so.0"}
+    assert run(installed, "--version").startswith("onnxc ")
+
+
+def test_nothing_points_back_to_the_checkout_or_its_environment(prefix):
+    for path in prefix.rglob("*"):
+        assert path.resolve().is_relative_to(prefix)
+        if path.suffix in {".cmake", ".pc", ".h", ".txt"}:
+            text = path.read_text()
+            assert str(ROOT) not in text and sys.prefix not in text, path
+
+
+def test_it_carries_the_runtime_s_sources_and_the_notices(prefix):
+    assert {
+        "share/onnxc/runtime_support/CMakeLists.txt",
+        "include/hwy/highway.h",
+        "share/doc/onnxc/THIRD_PARTY.md",
+        "share/doc/onnxc/licenses/libhwy/LICENSE",
+    } <= files_under(prefix)
+
+
+def test_the_archive_holds_the_installation(onnxc, prefix, tmp_path):
+    run("cpack", "--config", onnxc.prefix / "CPackConfig.cmake", "-B", tmp_path)
+    [archive] = tmp_path.glob("onnxc-*.tar.gz")
+    with tarfile.open(archive) as members:
+        names = {member.name.partition("/")[2] for member in members if not member.isdir()}
+    assert names == files_under(prefix)
