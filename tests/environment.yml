@@ -6,6 +6,7 @@ channels:
 dependencies:
   - python=3.12
   - pip
+  - time
   - pytorch-cpu=2.13
   - torchvision=0.28=cpu*
   - clang-tools=22

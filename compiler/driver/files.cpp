@@ -5,8 +5,11 @@
 #include <llvm/Support/MemoryBuffer.h>
 #include <llvm/Support/Path.h>
 #include <llvm/Support/raw_ostream.h>
+#include <sys/wait.h>
+#include <unistd.h>
 
 #include <algorithm>
+#include <csignal>
 
 #include "compiler/support/error.h"
 
@@ -73,15 +76,33 @@ std::vector<std::string> list_folder(const std::string& path) {
 
 ScratchFolder::ScratchFolder() : ScratchFolder(temporary_folder()) {}
 
-ScratchFolder::ScratchFolder(const std::string& parent) {
+ScratchFolder::ScratchFolder(const std::string& parent) : owner_(getpid()) {
   make_folder(parent);
   llvm::SmallString<128> pattern(parent + "/.onnxc-XXXXXX");
   check(fs::make_absolute(pattern), "find", parent);
   path_ = std::string(pattern);
   if (!mkdtemp(path_.data())) check(llvm::errnoAsErrorCode(), "write in", parent);
+  newest_ = this;
+  for (const int signal : {SIGINT, SIGTERM, SIGHUP, SIGPIPE}) {
+    if (std::signal(signal, remove_all_and_die) == SIG_IGN) std::signal(signal, SIG_IGN);
+  }
 }
 
-ScratchFolder::~ScratchFolder() { static_cast<void>(fs::remove_directories(path_)); }
+ScratchFolder::~ScratchFolder() {
+  static_cast<void>(fs::remove_directories(path_));
+  newest_ = older_;
+}
+
+// Through rm, because a signal handler cannot safely walk a folder.
+void ScratchFolder::remove_all_and_die(int signal) {
+  for (const ScratchFolder* each = newest_; each && each->owner_ == getpid(); each = each->older_) {
+    const pid_t child = vfork();
+    if (child == 0) _exit(execl("/bin/rm", "rm", "-rf", each->path_.c_str(), nullptr));
+    waitpid(child, nullptr, 0);
+  }
+  std::signal(signal, SIG_DFL);
+  std::raise(signal);
+}
 
 OutputFiles::OutputFiles(const std::string& folder) : folder_(folder), staging_(folder) {}
 

@@ -23,7 +23,8 @@ std::string name_of_file(const std::string& path);
 // Paths of the entries, sorted.
 std::vector<std::string> list_folder(const std::string& path);
 
-// A new folder that is removed with its contents.
+// A new folder that is removed with its contents, also when the user interrupts the process.
+// Lifetimes must nest, on one thread.
 class ScratchFolder {
  public:
   ScratchFolder();  // in the system's temporary folder
@@ -36,6 +37,11 @@ class ScratchFolder {
   std::string operator/(std::string_view name) const { return path_ + "/" + std::string(name); }
 
  private:
+  static void remove_all_and_die(int signal);
+
+  static inline const ScratchFolder* volatile newest_ = nullptr;
+  const ScratchFolder* older_ = newest_;
+  int owner_;  // a process, since forked workers inherit the list
   std::string path_;
 };
 

@@ -1,0 +1,70 @@
+"""Single operators at odd, small and large sizes."""
+
+from functools import partial
+
+import numpy as np
+import onnx
+
+from tests.cases.harness import parse
+from tests.models.inputs import normal
+from tests.models.reference import ModelWithRuns, Registry, with_reference
+
+Shape = tuple[int, ...]
+
+
+def single(node: str, inputs: list[Shape], constants: dict[str, object]) -> ModelWithRuns:
+    """`node` reads x0, x1, ... and writes y. A tuple among the constants is a random tensor's shape."""
+    ports = ", ".join(f"float{list(shape)} x{k}" for k, shape in enumerate(inputs))
+    values = {
+        name: normal(*value, scale=0.1, seed=9) if isinstance(value, tuple) else value
+        for name, value in constants.items()
+    }
+    model = parse(21, f"single ({ports}) => (float[] y) {{ {node} }}", **values)
+    feeds = [normal(*shape, seed=k) for k, shape in enumerate(inputs)]
+    return with_reference(onnx.shape_inference.infer_shapes(model), [feeds])
+
+
+MODELS: Registry = {}
+
+
+def add(name: str, node: str, *inputs: Shape, **constants: object) -> None:
+    label = f"{name}_{'x'.join(map(str, inputs[0]))}"
+    MODELS[label] = partial(single, node, list(inputs), constants)
+
+
+for image in (1, 24, 37, 53), (1, 128, 56, 56):
+    c = image[1]
+    same = "pads = [1,1,1,1]"
+    add("conv3x3", f"y = Conv <{same}> (x0, w, b)", image, w=(c, c, 3, 3), b=(c,))
+    add("conv1x1", "y = Conv (x0, w, b)", image, w=(2 * c, c, 1, 1), b=(2 * c,))
+    add("depthwise", f"y = Conv <{same}, group = {c}> (x0, w)", image, w=(c, 1, 3, 3))
+    add("grouped", f"y = Conv <{same}, group = 4> (x0, w)", image, w=(c, c // 4, 3, 3))
+    add("dilated", "y = Conv <dilations = [2,2]> (x0, w)", image, w=(c, c, 3, 3))
+    add("transposed", f"y = ConvTranspose <{same}, strides = [2,2]> (x0, w)", image, w=(c, 16, 4, 4))
+    add("max_pool", f"y = MaxPool <{same}, kernel_shape = [3,3], strides = [2,2]> (x0)", image)
+    add("average_pool", f"y = AveragePool <{same}, kernel_shape = [3,3]> (x0)", image)
+    add("global_pool", "y = GlobalAveragePool (x0)", image)
+    for mode in "nearest", "linear":
+        twice = np.float32([1, 1, 2, 2])
+        add(f"resize_{mode}", f'y = Resize <mode = "{mode}"> (x0, , s)', image, s=twice)
+    add("channels_last", "y = Transpose <perm = [0,2,3,1]> (x0)", image)
+    add("instance_norm", "y = InstanceNormalization (x0, s, b)", image, s=(c,), b=(c,))
+
+add("conv1d", "y = Conv <pads = [3,3]> (x0, w)", (1, 64, 1001), w=(64, 64, 7))
+
+for block in (3, 17, 37), (32, 128, 384):
+    width = block[-1]
+    for axis in range(3):
+        add(f"sum_axis{axis}", "y = ReduceSum (x0, axes)", block, axes=[axis])
+    add("max_axis2", "y = ReduceMax (x0, axes)", block, axes=[2])
+    add("argmax", "i = ArgMax <axis = 2> (x0) y = Cast <to = 1> (i)", block)
+    add("transpose", "y = Transpose <perm = [0,2,1]> (x0)", block)
+    add("concat", "y = Concat <axis = 2> (x0, x1)", block, block)
+    add("softmax", "y = Softmax (x0)", block)
+    add("layer_norm", "y = LayerNormalization (x0, s, b)", block, s=(width,), b=(width,))
+    add("gelu", "y = Gelu (x0)", block)
+    add("top_k", "y, i = TopK (x0, k)", block, k=[5])
+    add("batched_matmul", "y = MatMul (x0, x1)", block, (block[0], width, block[1]))
+
+for rows, depth, columns in (1, 2048, 1000), (5, 333, 77), (4096, 64, 3), (1024, 1024, 1024):
+    add(f"matmul_n{columns}", "y = MatMul (x0, w)", (rows, depth), w=(depth, columns))
