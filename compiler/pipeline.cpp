@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include "compiler/dense/neighbours.h"
 #include "compiler/dense/softmax.h"
 #include "compiler/ir/rewrite.h"
 #include "compiler/passes/gpu_reductions.h"
@@ -36,11 +37,23 @@ planner::MemoryPlan optimize_and_plan(ir::Program& program) {
 
   inspect(program, "import");
   optimize("inline views", passes::inline_views);
+  optimize("share repeats", passes::share_repeats);
+  // Attention comes first: its mask would else become the addend of its first product.
+  optimize("find attention", dense::find_attention);
+  optimize("inline views", passes::inline_views);
+  optimize("absorb epilogues", dense::absorb_epilogues);
+  optimize("inline views", passes::inline_views);
+  optimize("share repeats", passes::share_repeats);
+  optimize("merge sibling products", dense::merge_sibling_products);
   run("expand softmaxes", dense::expand_softmaxes);
   run("select kernels", cuda ? dense::select_cuda_kernels : dense::select_cpu_kernels);
   optimize("inline views", passes::inline_views);
   optimize("bind operands", passes::bind_operands);
+  optimize("share repeats", passes::share_repeats);
+  // Fusion would tie what is invariant to what is not.
+  optimize("hoist invariants", passes::hoist_invariants);
   optimize("fuse", passes::fuse);
+  if (!cuda) optimize("attach epilogues", passes::attach_epilogues);
   run("fold constants", passes::fold_constants);
   if (cuda) {
     optimize("split reductions", passes::split_gpu_reductions);

@@ -1,6 +1,7 @@
 #include "compiler/dense/cpu_calls.h"
 #include "compiler/dense/cpu_weights.h"
 #include "compiler/ir/patterns.h"
+#include "compiler/passes/sole_uses.h"
 
 namespace onnxc::dense {
 
@@ -11,20 +12,11 @@ namespace {
 // Smaller tensors stay in the second-level cache anyway.
 constexpr double kLeastElements = 100'000;
 
-using Uses = std::unordered_map<const Value*, int>;
-
 // The convolution whose result is x, and which nothing else uses.
-std::optional<Conv> sole_source(Tensor x, Uses& uses) {
-  for (Value* value = x.value(); uses[value] == 1 && value->producer != nullptr;) {
-    const Compute* copy = compute_of(value);
-    if (copy == nullptr) {
-      auto conv = as_conv(*value->producer);
-      return conv && !conv->epilogue.addend && value->shape == x.shape() ? conv : std::nullopt;
-    }
-    if (!is_view(*copy) || offset_of(copy->body) != output_offset(*copy)) break;
-    value = copy->body->value;
-  }
-  return std::nullopt;
+std::optional<Conv> sole_source(Tensor x, const Node& reader, const passes::SoleUses& uses) {
+  const Node* producer = uses.producer_for(x.value(), reader);
+  const auto conv = producer ? as_conv(*producer) : std::nullopt;
+  return conv && !conv->epilogue.addend && conv_shape(*conv) == x.shape() ? conv : std::nullopt;
 }
 
 bool is_pointwise(const Conv& conv) {
@@ -62,12 +54,12 @@ Tensor call_bottleneck(const Conv& first, const Conv& depthwise, const Conv& las
 
 // The first two convolutions of a chain are left without a use.
 void fuse_bottlenecks(Program& program) {
-  Uses uses = count_uses(program);
+  const passes::SoleUses uses(program);
   replace_nodes(program.body, [&](Node& node) {
     const auto last = as_conv(node);
     if (!last || last->x.type() != kFloat32 || !is_pointwise(*last)) return false;
-    const auto depthwise = sole_source(last->x, uses);
-    const auto first = depthwise ? sole_source(depthwise->x, uses) : std::nullopt;
+    const auto depthwise = sole_source(last->x, node, uses);
+    const auto first = depthwise ? sole_source(depthwise->x, node, uses) : std::nullopt;
     if (!first || !is_worth_fusing(*first, *depthwise)) return false;
     redefine(results_of(node)[0], call_bottleneck(*first, *depthwise, *last));
     return true;

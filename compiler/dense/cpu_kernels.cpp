@@ -69,11 +69,12 @@ Tensor call_cpu_kernel(const MatMul& operation) {
 }
 
 Tensor call_cpu_kernel(const Attention& operation) {
-  const auto& [q, k, v, bias, scale] = operation;
+  const auto& [q, k, v, bias, scale, zeroes_nan_rows] = operation;
   CallBuilder call("attention", "attention");
   call.scalar("batch", q.dim(0)).scalar("heads", q.dim(1)).scalar("queries", q.dim(2));
   call.scalar("keys", k.dim(2)).scalar("key_size", k.dim(3)).scalar("value_size", v.dim(3));
-  call.scalar("scale", cast(scale, kFloat32)).strided("q", q, Contiguous::kLastAxis);
+  call.scalar("scale", cast(scale, kFloat32)).flag("zeroes_nan_rows", zeroes_nan_rows);
+  call.strided("q", q, Contiguous::kLastAxis);
   call.strided("k", k, Contiguous::kEitherOfLastTwo).strided("v", v, Contiguous::kEitherOfLastTwo);
   if (bias) call.strided("bias", bias, Contiguous::kLastAxis);
   const Tensor y = call.output("y", kFloat32, {q.dim(0), q.dim(2), q.dim(1), v.dim(3)});

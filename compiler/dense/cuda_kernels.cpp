@@ -110,7 +110,7 @@ class Selector {
   }
 
   Tensor choose(const Attention& attention, Value* result) {
-    const auto& [q, k, v, bias, scale] = attention;
+    const auto& [q, k, v, bias, scale, zeroes_nan_rows] = attention;
     if (result->type == kFloat64 || !proven(max(q.dim(3), v.dim(3)) <= kMaxHeadWidth)) {
       return expand(attention);
     }
@@ -119,7 +119,8 @@ class Selector {
     CallBuilder call(kHeader, "attend", {format.storage});
     call.scalar("batch", q.dim(0)).scalar("heads", q.dim(1)).scalar("queries", q.dim(2));
     call.scalar("keys", k.dim(2)).scalar("key_width", q.dim(3)).scalar("value_width", v.dim(3));
-    call.scalar("scale", cast(scale, kFloat32)).flag("tf32", format.tf32);
+    call.scalar("scale", cast(scale, kFloat32)).flag("zeroes_nan_rows", zeroes_nan_rows);
+    call.flag("tf32", format.tf32);
     call.strided("q", operands[0], Contiguous::kLastAxis);
     call.strided("k", operands[1], Contiguous::kLastAxis);
     call.strided("v", operands[2], Contiguous::kLastAxis).strided("bias", bias, Contiguous::kNone);

@@ -75,9 +75,10 @@ Tensor build(const Conv& operation) {
 }
 
 Tensor build(const Attention& operation) {
-  const auto& [q, k, v, bias, scale] = operation;
+  const auto& [q, k, v, bias, scale, zeroes_nan_rows] = operation;
   CallBuilder call(kHeader, "attention");
   call.input("q", q).input("k", k).input("v", v).scalar("scale", scale);
+  call.flag("zeroes_nan_rows", zeroes_nan_rows);
   return finish(call, {.bias = bias}, q.type(), {q.dim(0), q.dim(2), q.dim(1), v.dim(3)});
 }
 
@@ -103,8 +104,12 @@ std::optional<Conv> as_conv(const Node& node) {
 std::optional<Attention> as_attention(const Node& node) {
   const Fields fields(node, "attention");
   if (!fields) return std::nullopt;
-  return Attention{fields.tensor("q"), fields.tensor("k"), fields.tensor("v"),
-                   fields.tensor("bias"), *fields.scalar("scale").as_real()};
+  return Attention{fields.tensor("q"),
+                   fields.tensor("k"),
+                   fields.tensor("v"),
+                   fields.tensor("bias"),
+                   *fields.scalar("scale").as_real(),
+                   proven(fields.scalar("zeroes_nan_rows"))};
 }
 
 Tensor apply(const Epilogue& epilogue, Tensor product) {
@@ -154,7 +159,11 @@ Tensor expand(const Attention& operation) {
     const Expr scaled = product(index) * operation.scale;
     return operation.bias ? scaled + operation.bias(index) : scaled;
   });
-  return transpose(build(MatMul{expand(Softmax{scores, 3}), operation.v}), {0, 2, 1, 3});
+  Tensor weights = expand(Softmax{scores, 3});
+  if (operation.zeroes_nan_rows) {
+    weights = map(weights, weights.type(), [](Expr x) { return select(ne(x, x), 0, x); });
+  }
+  return transpose(build(MatMul{weights, operation.v}), {0, 2, 1, 3});
 }
 
 Tensor matmul(Tensor a, Tensor b) {

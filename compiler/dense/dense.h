@@ -44,6 +44,7 @@ struct Attention {
   ir::Tensor v;
   ir::Tensor bias;
   double scale = 1;
+  bool zeroes_nan_rows = false;  // of the softmax, as when every key is masked
 };
 
 // All operands have one type, which the result has too: float32 or float64.

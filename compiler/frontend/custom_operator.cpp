@@ -129,6 +129,7 @@ class CustomLowering {
 
   CallBuilder describe(const std::string& function) const {
     CallBuilder call("custom", "custom");
+    call.varies_by_call();
     call.code("function", "::" + function).where();
     call.scalar("input_count", op_.input_count()).scalar("output_count", op_.output_count());
     call.list("layout", layout()).list("attributes", attributes_);

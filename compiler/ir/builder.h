@@ -134,6 +134,7 @@ class CallBuilder {
   // Transposes, slices and broadcasts of the operand then cost no copy.
   CallBuilder& strided(std::string name, Tensor tensor, Contiguous contiguous);
   CallBuilder& host_only(std::string reason);
+  void varies_by_call() { call_.varies_by_call = true; }
 
   Tensor output(std::string name, Type type, Shape shape);
   Tensor output(std::string name, Value* value);  // a sequence, say

@@ -114,6 +114,7 @@ struct Call {
   std::vector<Type> types;
   std::vector<Argument> arguments;
   std::string host_only_reason;  // empty when the kernel has a CUDA twin
+  bool varies_by_call = false;   // may give another result for the same arguments
 
   Argument* find(std::string_view name);
   const Argument* find(std::string_view name) const;
@@ -133,7 +134,7 @@ struct If {
   Block then_block;
   Block else_block;
   std::vector<Merged<Expr>> scalars;
-  std::vector<Merged<Value*>> values;  // a side is null when its branch always fails
+  std::vector<Merged<Value*>> values;  // a side is null when nothing will read it
 };
 
 struct CarriedScalar {

@@ -23,6 +23,9 @@ Expr with_operands(Expr expr, const Exprs& operands);
 // wherever the result is evaluated.
 Expr substitute(Expr expr, const Exprs& from, const Exprs& to);
 
+// `expr` loading from the tensors that `replacements` maps its own to, where it does.
+Expr with_tensors(Expr expr, const std::unordered_map<const Value*, Value*>& replacements);
+
 // The element of compute.output at `index`, written out.
 Expr element_at(const Compute& compute, const Index& index);
 
@@ -51,6 +54,7 @@ Exprs symbols_defined_by(const Node& node);
 // What a node itself holds, not the nodes nested in it. The callbacks may assign.
 void for_each_expr(Node& node, FunctionRef<void(Expr&)> visit);
 void for_each_operand(Node& node, FunctionRef<void(Value*&)> visit);  // not those loaded
+void for_each_result(Node& node, FunctionRef<void(Value*&)> visit);
 // Operands and loaded values, each once.
 std::vector<Value*> inputs_of(const Node& node);
 

@@ -85,6 +85,18 @@ Expr substitute(Expr expr, const Exprs& from, const Exprs& to) {
   });
 }
 
+Expr with_tensors(Expr expr, const std::unordered_map<const Value*, Value*>& replacements) {
+  return rewrite(expr, [&](Expr part) {
+    if (!part->has_load) return part;
+    if (part->kind != Kind::kLoad || !replacements.contains(part->value)) return Expr();
+    Index index;
+    for (const Expr position : part->operands)
+      index.push_back(with_tensors(position, replacements));
+    Value* tensor = replacements.at(part->value);
+    return part->flat ? load_flat(tensor, index[0]) : load(tensor, index);
+  });
+}
+
 Expr element_at(const Compute& compute, const Index& index) {
   return substitute(compute.body, compute.variables, index);
 }

@@ -16,24 +16,28 @@ std::vector<Block*> blocks_of(Node& node) {
   return {};
 }
 
-std::vector<Value*> results_of(const Node& node) {
-  std::vector<Value*> results;
-  if (const auto* compute = node.as<Compute>()) results.push_back(compute->output);
-  if (const auto* scatter = node.as<Scatter>()) results.push_back(scatter->output);
-  if (const auto* alias = node.as<Alias>()) results.push_back(alias->output);
-  if (const auto* call = node.as<Call>()) {
-    for (const Argument& argument : call->arguments) {
+void for_each_result(Node& node, FunctionRef<void(Value*&)> visit) {
+  if (auto* compute = node.as<Compute>()) visit(compute->output);
+  if (auto* scatter = node.as<Scatter>()) visit(scatter->output);
+  if (auto* alias = node.as<Alias>()) visit(alias->output);
+  if (auto* call = node.as<Call>()) {
+    for (Argument& argument : call->arguments) {
       if (argument.kind == Argument::Kind::kOutput || argument.kind == Argument::Kind::kUpdate) {
-        results.push_back(argument.value);
+        visit(argument.value);
       }
     }
   }
-  if (const auto* branch = node.as<If>()) {
-    for (const auto& merged : branch->values) results.push_back(merged.result);
+  if (auto* branch = node.as<If>()) {
+    for (auto& merged : branch->values) visit(merged.result);
   }
-  if (const auto* loop = node.as<Loop>()) {
-    for (const auto& carried : loop->values) results.push_back(carried.result);
+  if (auto* loop = node.as<Loop>()) {
+    for (auto& carried : loop->values) visit(carried.result);
   }
+}
+
+std::vector<Value*> results_of(const Node& node) {
+  std::vector<Value*> results;
+  for_each_result(const_cast<Node&>(node), [&](Value* value) { results.push_back(value); });
   return results;
 }
 

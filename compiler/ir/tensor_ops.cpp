@@ -32,32 +32,6 @@ Expr broadcast_sizes(Expr a, Expr b) {
   return select(eq(a, 1), b, a);
 }
 
-// The index into `from` of the element at `index` of `to`. Axes are matched in the smallest groups
-// of equal size, since each further axis in a group costs a division.
-Index reshaped_index(const Index& index, const Shape& to, const Shape& from) {
-  const int from_rank = static_cast<int>(from.size());
-  const int to_rank = static_cast<int>(to.size());
-  const auto group = [&](int from_begin, int from_end, int to_begin, int to_end) {
-    const Expr offset = flatten(subrange(index, to_begin, to_end), subrange(to, to_begin, to_end));
-    return unflatten(offset, subrange(from, from_begin, from_end));
-  };
-  // Matching from the end stays right when a size is only known to agree at run time.
-  Index result;
-  int from_end = from_rank;
-  int to_end = to_rank;
-  for (int from_begin = from_rank - 1; from_begin > 0; --from_begin) {
-    const Expr size = product(subrange(from, from_begin, from_end));
-    for (int to_begin = to_end; to_begin >= 0; --to_begin) {
-      if (product(subrange(to, to_begin, to_end)) != size) continue;
-      result = joined(group(from_begin, from_end, to_begin, to_end), result);
-      from_end = from_begin;
-      to_end = to_begin;
-      break;
-    }
-  }
-  return joined(group(0, from_end, 0, to_end), result);
-}
-
 Expr concat_element(const Tensors& parts, const Exprs& starts, const Index& index, int axis,
                     size_t begin, size_t end) {
   if (end - begin == 1) return parts[begin](with(index, axis, index[axis] - starts[begin]));
@@ -134,6 +108,31 @@ Tensor map(const Tensors& operands, Type type, FunctionRef<Expr(const Exprs&)> f
 
 Tensor cast(Tensor x, Type type) {
   return x.type() == type ? x : map(x, type, [](Expr element) { return element; });
+}
+
+// Axes are matched in the smallest groups of equal size: each further one costs a division.
+Index reshaped_index(const Index& index, const Shape& to, const Shape& from) {
+  const int from_rank = static_cast<int>(from.size());
+  const int to_rank = static_cast<int>(to.size());
+  const auto group = [&](int from_begin, int from_end, int to_begin, int to_end) {
+    const Expr offset = flatten(subrange(index, to_begin, to_end), subrange(to, to_begin, to_end));
+    return unflatten(offset, subrange(from, from_begin, from_end));
+  };
+  // Matching from the end stays right when a size is only known to agree at run time.
+  Index result;
+  int from_end = from_rank;
+  int to_end = to_rank;
+  for (int from_begin = from_rank - 1; from_begin > 0; --from_begin) {
+    const Expr size = product(subrange(from, from_begin, from_end));
+    for (int to_begin = to_end; to_begin >= 0; --to_begin) {
+      if (product(subrange(to, to_begin, to_end)) != size) continue;
+      result = joined(group(from_begin, from_end, to_begin, to_end), result);
+      from_end = from_begin;
+      to_end = to_begin;
+      break;
+    }
+  }
+  return joined(group(0, from_end, 0, to_end), result);
 }
 
 Tensor reshape(Tensor x, const Shape& shape) {

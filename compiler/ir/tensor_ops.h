@@ -22,6 +22,8 @@ Tensor map(const Tensors& operands, Type type, FunctionRef<Expr(const Exprs&)> f
 Tensor cast(Tensor x, Type type);
 inline Tensor widen(Tensor x) { return cast(x, arithmetic_type(x.type())); }
 
+// The index into `from` of the element at `index` of `to`, a shape with as many elements.
+Index reshaped_index(const Index& index, const Shape& to, const Shape& from);
 // The caller requires that the element counts agree.
 Tensor reshape(Tensor x, const Shape& shape);
 // Result axis k is axis order[k] of x.

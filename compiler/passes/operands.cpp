@@ -41,6 +41,29 @@ void read_through_strides(Node& node, Argument& argument) {
   argument.exprs = affine->strides;
 }
 
+// An operand that repeats along some axes is stored without them.
+void store_without_repeats(Argument& argument) {
+  const Compute* source = argument.value->foldable ? nullptr : compute_of(argument.value);
+  if (!source || argument.value->shape != argument.shape || argument.offset.as_integer() != 0 ||
+      argument.exprs != dense_strides(argument.shape)) {
+    return;
+  }
+  Shape distinct = argument.shape;
+  const size_t dense_axes = static_cast<size_t>(argument.contiguous);
+  for (size_t axis = 0; axis + dense_axes < distinct.size(); ++axis) {
+    if (!depends_on(source->body, source->variables[axis])) distinct[axis] = 1;
+  }
+  if (distinct == argument.shape) return;
+  const Index variables = new_variables(distinct);
+  Value* stored = Program::current().new_value(argument.value->type, distinct);
+  append(Compute{stored, variables, element_at(*source, without_unit_loops(variables))});
+  argument.value = stored;
+  argument.exprs = dense_strides(distinct);
+  for (size_t axis = 0; axis < distinct.size(); ++axis) {
+    if (distinct[axis] != argument.shape[axis]) argument.exprs[axis] = 0;
+  }
+}
+
 void alias_if_contiguous(Node& node) {
   const Compute* compute = node.as<Compute>();
   if (!compute || !runtime_view(compute->output)) return;
@@ -51,12 +74,15 @@ void alias_if_contiguous(Node& node) {
 }  // namespace
 
 void bind_operands(Program& program) {
-  for_each_node(program.body, [](Node& node) {
+  replace_nodes(program.body, [](Node& node) {
     Call* call = node.as<Call>();
-    if (!call) return;
+    if (!call) return false;
     for (Argument& argument : call->arguments) {
-      if (argument.kind == Argument::Kind::kStrided) read_through_strides(node, argument);
+      if (argument.kind != Argument::Kind::kStrided) continue;
+      read_through_strides(node, argument);
+      store_without_repeats(argument);
     }
+    return false;
   });
   for_each_node(program.body, [](Node& node) { alias_if_contiguous(node); });
 }

@@ -12,6 +12,9 @@ void remove_dead_code(ir::Program& program);
 // its input. Transposes into and out of a kernel's layout then cancel across the nodes between.
 void inline_views(ir::Program& program);
 
+// Nodes that compute the same tensor are replaced by the first of them.
+void share_repeats(ir::Program& program);
+
 // Runs once before a loop what every trip would compute alike.
 void hoist_invariants(ir::Program& program);
 

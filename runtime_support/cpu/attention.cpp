@@ -52,6 +52,10 @@ void exponentiate(const Attention& p, float* scores, int64_t stride, int64_t row
       sum = simd::add(sum, weight);
     }
     factors[row] = keys == 0 ? 0 : 1 / simd::reduce_add(sum);
+    if (p.zeroes_nan_rows && std::isnan(factors[row])) {
+      std::fill_n(scores, keys, 0.0F);
+      factors[row] = 0;
+    }
   }
 }
 

@@ -204,7 +204,8 @@ class QueryWarp {
 
 // Writes one query's result from `count` partials, kQueries apart. Eight lanes share the work.
 template <class T, int kWidth>
-__device__ void merge(const Partial<kWidth>* partials, int count, int width, T* y) {
+__device__ void merge(const Partial<kWidth>* partials, int count, int width, bool zeroes_nan,
+                      T* y) {
   float largest = -INFINITY;
   for (int i = 0; i < count; ++i) largest = fmaxf(largest, partials[i * kQueries].largest);
   float weight = 0;
@@ -217,10 +218,11 @@ __device__ void merge(const Partial<kWidth>* partials, int count, int width, T* 
     for (int n = 0; n < kWidth / 8; ++n) sums[n] += rescale * partial.sums[8 * n + lane_id() % 8];
   }
   const float scale = 1 / weight;
+  const bool is_void = zeroes_nan && !(weight > 0);
 #pragma unroll
   for (int n = 0; n < kWidth / 8; ++n) {
     const int position = 8 * n + lane_id() % 8;
-    if (position < width) y[position] = scalar::cast<T>(sums[n] * scale);
+    if (position < width) y[position] = scalar::cast<T>(is_void ? 0 : sums[n] * scale);
   }
 }
 
@@ -246,7 +248,7 @@ __global__ void __launch_bounds__(kWarps* kWarpSize)
 
   for (int row = static_cast<int>(threadIdx.x) / 8;
        row < query_warps * kQueries && first_query + row < p.queries; row += kQueries) {
-    merge(partials + row, division.key_warps, static_cast<int>(p.value_width),
+    merge(partials + row, division.key_warps, static_cast<int>(p.value_width), p.zeroes_nan_rows,
           p.y + ((batch * p.queries + first_query + row) * p.heads + head) * p.value_width);
   }
 }

@@ -20,6 +20,7 @@ Expr random_key(Op& op) {
     return cast(seed, kUInt64);
   }
   CallBuilder call("random", "next_seed");
+  call.varies_by_call();
   const Expr key = call.scalar_output("seed", new_symbol(kUInt64, "seed"));
   call.finish();
   return key;

@@ -16,6 +16,7 @@ struct Attention {
   int64_t key_size;
   int64_t value_size;
   float scale;
+  bool zeroes_nan_rows;    // of the softmax, as when every key is masked
   Strided<float, 4> q;     // [batch, heads, queries, key_size], with contiguous rows
   Strided<float, 4> k;     // [batch, heads, keys, key_size], with contiguous rows or columns
   Strided<float, 4> v;     // [batch, heads, keys, value_size], likewise

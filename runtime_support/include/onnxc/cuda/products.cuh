@@ -74,6 +74,7 @@ struct Attention {
   int64_t key_width;
   int64_t value_width;
   float scale;
+  bool zeroes_nan_rows;  // of the softmax, as when every key is masked
   bool tf32;
   Strided<T, 4> q;              // [batch, heads, queries, key_width]
   Strided<T, 4> k;              // [batch, heads, keys, key_width]

@@ -1,0 +1,154 @@
+#include <algorithm>
+#include <cmath>
+
+#include "compiler/dense/neighbours.h"
+#include "compiler/ir/patterns.h"
+#include "compiler/passes/passes.h"
+#include "compiler/passes/sole_uses.h"
+
+namespace onnxc::dense {
+
+using namespace ir;
+using enum Primitive;
+
+namespace {
+
+// Takes the steps of an elementwise node into a product's weights and epilogue, innermost first.
+class Absorber {
+ public:
+  Absorber(const passes::Elementwise& after, Tensor y, Tensor& weights, int column_axis,
+           Epilogue& epilogue)
+      : after_(after), y_(y), weights_(weights), column_axis_(column_axis), epilogue_(epilogue) {}
+
+  bool take(Expr expr) {
+    if (expr == after_.element) return true;
+    if (expr->kind != Kind::kApply || expr->operands.size() != 2) return false;
+    Expr inner = expr->operands[0];
+    Expr other = expr->operands[1];
+    const bool commutes = expr->primitive != kSub && expr->primitive != kDiv;
+    if (commutes && reads_product(other)) std::swap(inner, other);
+    if (reads_product(other) || other->has_check || !take(inner)) return false;
+    switch (expr->primitive) {
+      case kAdd: return add(other);
+      case kSub: return add(-other);
+      case kMul: return scale(other);
+      case kDiv: return scale(1.0 / other);
+      case kMax: return !epilogue_.high && bound(epilogue_.low, other);
+      case kMin: return bound(epilogue_.high, other);
+      default: return false;
+    }
+  }
+
+ private:
+  bool reads_product(Expr expr) const { return !loads_of(expr, after_.element->value).empty(); }
+  bool is_clamped() const { return static_cast<bool>(epilogue_.low) || epilogue_.high; }
+  Expr at_column(Expr expr, Expr column) const {
+    return substitute(expr, {after_.row, after_.column}, {0, column});
+  }
+  bool is_per_column(Expr expr) const {
+    return !depends_on(expr, after_.row) || extent_of(after_.row).as_integer() == 1;
+  }
+  Tensor per_column(FunctionRef<Expr(Expr)> formula) const {
+    return compute({y_.dim(-1)}, y_.type(), [&](const Index& i) { return formula(i[0]); });
+  }
+
+  bool add(Expr term) {
+    if (is_clamped()) return false;
+    const auto is_constant = [](Expr load) { return load->value->foldable; };
+    if (is_per_column(term) && std::ranges::all_of(find_all(term, Kind::kLoad), is_constant)) {
+      const Tensor bias = epilogue_.bias;
+      epilogue_.bias = per_column([&](Expr column) {
+        return bias ? bias(column) + at_column(term, column) : at_column(term, column);
+      });
+      return true;
+    }
+    if (epilogue_.addend || term->kind != Kind::kLoad ||
+        product(term->value->shape) != y_.count()) {
+      return false;
+    }
+    const Index loops = without_unit_loops({after_.row, after_.column});
+    const auto at_loops = [&](Expr load) {
+      return substitute(offset_of(load), {after_.row, after_.column}, loops);
+    };
+    if (at_loops(term) != at_loops(after_.element)) return false;
+    epilogue_.addend = reshape(term->value, y_.shape());
+    return true;
+  }
+
+  bool scale(Expr factor) {
+    if (is_clamped() || epilogue_.addend || !weights_->foldable || !is_per_column(factor)) {
+      return false;
+    }
+    const Tensor factors = per_column([&](Expr column) { return at_column(factor, column); });
+    if (!factors->foldable) return false;
+    // An infinite factor would turn every weight that is 0 into NaN.
+    const Tensor wide = map(factors, kFloat64, [](Expr x) { return abs(x); });
+    const Tensor total = reduce_axes(kAdd, wide, std::vector{0});
+    constant_of(total);
+    if (!std::isfinite(*total(0).as_real())) return false;
+    const Tensor weights = weights_;
+    weights_ = compute(weights.shape(), weights.type(),
+                       [&](const Index& i) { return weights(i) * factors(i[column_axis_]); });
+    if (const Tensor bias = epilogue_.bias) {
+      epilogue_.bias = per_column([&](Expr column) { return bias(column) * factors(column); });
+    }
+    return true;
+  }
+
+  static bool bound(Expr& limit, Expr value) {
+    if (limit || !value.is_constant() || std::isnan(*value.as_real())) return false;
+    limit = value;
+    return true;
+  }
+
+  const passes::Elementwise& after_;
+  Tensor y_;
+  Tensor& weights_;
+  int column_axis_;
+  Epilogue& epilogue_;
+};
+
+// The product with `compute` done as part of it; null if that cannot be.
+Tensor absorbed(const Node& producer, const Compute& compute, Value* source) {
+  auto matmul = as_matmul(producer);
+  auto conv = as_conv(producer);
+  if (!matmul && !conv) return {};
+  const Tensor y = results_of(producer)[0];
+  // Columns are those of y, whatever reshapes lie between.
+  Compute direct = compute;
+  direct.body = rewrite(compute.body, [&](Expr part) {
+    const bool reads = part->kind == Kind::kLoad && part->value == source;
+    return reads ? load_flat(y.value(), offset_of(part)) : Expr();
+  });
+  const auto after = passes::as_elementwise(direct, y.value());
+  if (!after || compute.output->type != y.type()) return {};
+  if (matmul) {
+    const bool taken = Absorber(*after, y, matmul->b, 3, matmul->epilogue).take(after->body);
+    return taken ? build(*matmul) : Tensor();
+  }
+  return Absorber(*after, y, conv->w, 0, conv->epilogue).take(after->body) ? build(*conv)
+                                                                           : Tensor();
+}
+
+}  // namespace
+
+void absorb_epilogues(Program& program) {
+  passes::SoleUses uses(program);
+  replace_nodes(program.body, [&](Node& node) {
+    const Compute* compute = node.as<Compute>();
+    if (!compute || is_view(*compute)) return false;
+    for (Value* input : inputs_of(node)) {
+      const Node* producer = uses.producer_for(input, node);
+      const Tensor y = producer ? absorbed(*producer, *compute, input) : Tensor();
+      if (!y) continue;
+      y->producer->origins = producer->origins;
+      passes::add_origins(*y->producer, node);
+      uses.replaces(*y->producer, node);
+      redefine(compute->output, y);
+      return true;
+    }
+    return false;
+  });
+}
+
+}  // namespace onnxc::dense

@@ -1,0 +1,19 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "compiler/dense/dense.h"
+
+// Passes that merge the nodes around neutral products into them.
+namespace onnxc::dense {
+
+// Turns product, scale, mask, softmax and product into one Attention.
+void find_attention(ir::Program& program);
+
+// Moves scales into constant weights, and biases, residual sums and clamps into epilogues.
+void absorb_epilogues(ir::Program& program);
+
+// Products of one operand with several constants, such as query, key and value, become one.
+void merge_sibling_products(ir::Program& program);
+
+}  // namespace onnxc::dense
