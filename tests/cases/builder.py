@@ -11,6 +11,10 @@ from onnx import helper, numpy_helper
 from tests.cases.harness import Case
 
 
+def is_float(array: np.ndarray) -> bool:
+    return array.dtype.kind == "f" or array.dtype.name == "bfloat16"
+
+
 @dataclass
 class Value:
     name: str
@@ -65,25 +69,25 @@ class Builder:
     ) -> Value:
         """Adds a node whose results, a tuple if there are several, are reference(*inputs).
 
-        An input is a Value, None, or the contents of a constant. The reference works in float64, and
-        its float64 results take the type of the first float input.
+        An input is a Value, None, or the contents of a constant, and a result of None is left out.
+        The reference works in float64, and its float64 results take the type of the first float input.
         """
         values = [x if x is None or isinstance(x, Value) else self.constant(x) for x in inputs]
         given = [value for value in values if value is not None]
-        floats = [value.runs[0].dtype for value in given if value.runs[0].dtype.kind == "f"]
+        floats = [value.runs[0].dtype for value in given if is_float(value.runs[0])]
         results = []
         for run in range(self.runs):
             arrays = [value.runs[run] for value in given]
-            result = reference(*(x.astype(float) if x.dtype.kind == "f" else x for x in arrays))
-            arrays = [np.asarray(y) for y in (result if isinstance(result, tuple) else [result])]
-            results.append([y.astype(floats[0]) if y.dtype == float else y for y in arrays])
+            result = reference(*(x.astype(float) if is_float(x) else x for x in arrays))
+            results.append(result if isinstance(result, tuple) else [result])
         name = f"{op_type}_{len(self.nodes)}"
-        outputs = [Value(f"{name}_{k}", list(y)) for k, y in enumerate(zip(*results, strict=True))]
-        self.outputs += outputs
-        names = [value.name if value else "" for value in values]
-        self.nodes.append(
-            helper.make_node(op_type, names, [y.name for y in outputs], name, **attributes)
-        )
+        outputs = []
+        for k, runs in enumerate(zip(*results, strict=True)):
+            arrays = [y.astype(floats[0]) if y.dtype == float else y for y in map(np.asarray, runs)]
+            outputs.append(None if runs[0] is None else Value(f"{name}_{k}", arrays))
+        self.outputs += filter(None, outputs)
+        ports = [[value.name if value else "" for value in side] for side in (values, outputs)]
+        self.nodes.append(helper.make_node(op_type, *ports, name, **attributes))
         return outputs[0]
 
     def case(self, name: str) -> Case:
