@@ -89,7 +89,7 @@ class SignatureWriter {
 };
 
 // "'state': [2, batch, 128]"
-std::string describe(const ir::Port& port) {
+std::string describe_port(const ir::Port& port) {
   std::vector<std::string> dims;
   for (size_t axis = 0; axis < port.value->shape.size(); ++axis) {
     const int64_t size = size_on(port, axis);
@@ -119,7 +119,7 @@ Members members_of(const Ports& ports, const char* object, const char* tensor,
     const ir::Value& value = *ports[i].value;
     members.declarations +=
         text("  onnxc::{}<{}> {}{{}};  // {}\n", value.is_sequence ? sequence : tensor,
-             ir::cpp_type(value.type), names[i], describe(ports[i]));
+             ir::cpp_type(value.type), names[i], describe_port(ports[i]));
   }
   members.addresses =
       join(names, ", ", [&](const std::string& name) { return text("&{}.{}", object, name); });

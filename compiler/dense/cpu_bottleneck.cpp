@@ -19,7 +19,7 @@ std::optional<Conv> sole_source(Tensor x, const Node& reader, const passes::Sole
   return conv && !conv->epilogue.addend && conv_shape(*conv) == x.shape() ? conv : std::nullopt;
 }
 
-bool is_pointwise(const Conv& conv) {
+bool keeps_each_pixel(const Conv& conv) {
   for (int axis = 0; axis < 2; ++axis) {
     const Expr size = conv.x.dim(1 + axis);
     if (describe_axis(conv, axis) != Exprs{size, size, 1, 1, 1, 0}) return false;
@@ -57,7 +57,7 @@ void fuse_bottlenecks(Program& program) {
   const passes::SoleUses uses(program);
   replace_nodes(program.body, [&](Node& node) {
     const auto last = as_conv(node);
-    if (!last || last->x.type() != kFloat32 || !is_pointwise(*last)) return false;
+    if (!last || last->x.type() != kFloat32 || !keeps_each_pixel(*last)) return false;
     const auto depthwise = sole_source(last->x, node, uses);
     const auto first = depthwise ? sole_source(depthwise->x, node, uses) : std::nullopt;
     if (!first || !is_worth_fusing(*first, *depthwise)) return false;

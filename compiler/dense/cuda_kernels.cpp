@@ -55,7 +55,7 @@ bool is_at_most_relu(const Epilogue& epilogue) {
 }
 
 // A product with one right operand is a pointwise convolution of single pixels.
-Conv as_pointwise(const MatMul& product) {
+Conv as_batch_of_pixels(const MatMul& product) {
   const Expr depth = product.a.dim(3);
   return {.x = reshape(product.a, {product.a.dim(2), 1, 1, depth}),
           .w = transpose(product.b, {3, 0, 1, 2}),
@@ -89,7 +89,7 @@ class Selector {
     }
     const Format format = format_of(a, b, epilogue, result);
     if (format.storage != kFloat64 && b->foldable && proven(eq(b.dim(0) * b.dim(1), 1))) {
-      return call_convolve(as_pointwise(product), format);
+      return call_convolve(as_batch_of_pixels(product), format);
     }
     // The library has no bias for doubles, and its ReLU would lose a NaN.
     const bool fuses = format.storage != kFloat64;

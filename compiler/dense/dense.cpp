@@ -9,7 +9,7 @@ using namespace ir;
 
 namespace {
 
-constexpr const char* kHeader = "dense";
+constexpr const char* kGenericHeader = "dense";
 
 Tensor finish(CallBuilder& call, const Epilogue& epilogue, Type type, const Shape& shape) {
   call.input("bias", epilogue.bias).input("addend", epilogue.addend);
@@ -24,7 +24,7 @@ Tensor finish(CallBuilder& call, const Epilogue& epilogue, Type type, const Shap
 class Fields {
  public:
   Fields(const Node& node, const char* kernel) : call_(node.as<Call>()) {
-    if (call_ && (call_->header != kHeader || call_->kernel != kernel)) call_ = nullptr;
+    if (call_ && (call_->header != kGenericHeader || call_->kernel != kernel)) call_ = nullptr;
   }
 
   explicit operator bool() const { return call_ != nullptr; }
@@ -60,13 +60,13 @@ Tensor product_of(const MatMul& operation) {
 }  // namespace
 
 Tensor build(const MatMul& operation) {
-  CallBuilder call(kHeader, "matmul");
+  CallBuilder call(kGenericHeader, "matmul");
   call.input("a", operation.a).input("b", operation.b);
   return finish(call, operation.epilogue, operation.a.type(), result_shape(operation));
 }
 
 Tensor build(const Conv& operation) {
-  CallBuilder call(kHeader, "conv");
+  CallBuilder call(kGenericHeader, "conv");
   call.input("x", operation.x).input("w", operation.w).scalar("groups", operation.groups);
   call.list("strides", {operation.strides[0], operation.strides[1]});
   call.list("dilations", {operation.dilations[0], operation.dilations[1]});
@@ -76,7 +76,7 @@ Tensor build(const Conv& operation) {
 
 Tensor build(const Attention& operation) {
   const auto& [q, k, v, bias, scale, zeroes_nan_rows] = operation;
-  CallBuilder call(kHeader, "attention");
+  CallBuilder call(kGenericHeader, "attention");
   call.input("q", q).input("k", k).input("v", v).scalar("scale", scale);
   call.flag("zeroes_nan_rows", zeroes_nan_rows);
   return finish(call, {.bias = bias}, q.type(), {q.dim(0), q.dim(2), q.dim(1), v.dim(3)});

@@ -18,7 +18,7 @@ std::string spell_dim(const ir::Port& port, size_t axis) {
   return is_named ? port.dim_names[axis] : "?";
 }
 
-std::vector<Report::Port> describe(const std::vector<ir::Port>& ports) {
+std::vector<Report::Port> describe_ports(const std::vector<ir::Port>& ports) {
   std::vector<Report::Port> described;
   for (const ir::Port& port : ports) {
     std::vector<std::string> dims;
@@ -90,8 +90,8 @@ std::optional<int64_t> count_scratch_bytes(const planner::MemoryPlan& plan) {
 
 Report report_on(Translation& translation) {
   ir::Program& program = translation.program;
-  Report report{.inputs = describe(program.inputs),
-                .outputs = describe(program.outputs),
+  Report report{.inputs = describe_ports(program.inputs),
+                .outputs = describe_ports(program.outputs),
                 .nodes = place_origins(program),
                 .counts = planner::count_placement(program),
                 .weight_bytes = count_weight_bytes(program),

@@ -27,7 +27,7 @@ TreeAggregate packed_aggregate(Aggregate aggregate) {
 // A test as thresholds in rising order. Its outcome flips each time that x <= threshold fails, as
 // it does at every threshold for NaN.
 template <class T>
-struct Steps {
+struct TestSteps {
   std::vector<T> thresholds;
   bool first_outcome = false;
 
@@ -50,9 +50,9 @@ struct Steps {
 };
 
 template <class T>
-Steps<T> steps_of(const Forest::Test& test) {
+TestSteps<T> steps_of(const Forest::Test& test) {
   const Comparison comparison = test.comparison;
-  Steps<T> steps;
+  TestSteps<T> steps;
   if (comparison < Comparison::kEqual) {
     steps.first_outcome = comparison <= Comparison::kLess && !std::isnan(test.values[0]);
     steps.flip_after(test.values[0],
@@ -173,7 +173,7 @@ class Packer {
 
   void set_test(const Pending& pending, std::deque<Pending>& queue) {
     const Forest::Test& test = forest_.tests[pending.link.index];
-    const Steps<T>& steps = steps_[pending.link.index];
+    const TestSteps<T>& steps = steps_[pending.link.index];
     const size_t middle = (pending.begin + pending.end) / 2;
     const uint32_t children = add_nodes(2);
     nodes[pending.node] = {steps.thresholds[middle], static_cast<uint32_t>(test.feature), children};
@@ -211,7 +211,7 @@ class Packer {
   }
 
   const Forest& forest_;
-  std::vector<Steps<T>> steps_;
+  std::vector<TestSteps<T>> steps_;
   std::vector<Reach> reaches_;
 };
 

@@ -13,7 +13,7 @@ Type text_type(Type type) {
   return type == kUInt64 ? kUInt64 : kInt64;
 }
 
-Tensor convert(const char* kernel, Type number, Tensor input, Type type) {
+Tensor convert_with(const char* kernel, Type number, Tensor input, Type type) {
   CallBuilder call = string_call(kernel, {number});
   call.where().input("input", input).scalar("count", input.count());
   const Tensor output = call.output("output", type, input.shape());
@@ -26,11 +26,11 @@ Tensor convert(const char* kernel, Type number, Tensor input, Type type) {
 Tensor to_text(Tensor x) {
   if (x.type() == kString) return x;
   const Type number = text_type(x.type());
-  return convert("print_numbers", number, cast(x, number), kString);
+  return convert_with("print_numbers", number, cast(x, number), kString);
 }
 
 Tensor from_text(Tensor strings, Type type) {
-  return convert("parse_numbers", text_type(type), strings, text_type(type));
+  return convert_with("parse_numbers", text_type(type), strings, text_type(type));
 }
 
 // Found here and put in the product as a table, which then needs no locale where it runs.

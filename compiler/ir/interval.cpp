@@ -26,7 +26,7 @@ Interval hull(Interval a, Interval b) { return {std::min(a.low, b.low), std::max
 
 Interval below(Interval extent) { return {0, std::max<int64_t>(extent.high, 1) - 1}; }
 
-Interval quotient(Interval a, Interval b) {
+Interval quotient_bounds(Interval a, Interval b) {
   if (b.low < 0) return {};
   const int64_t least = std::max<int64_t>(b.low, 1);
   const int64_t low = a.low >= 0 ? (b.low > 0 ? a.low / b.high : 0)
@@ -45,7 +45,7 @@ Interval applied_bounds(const ExprNode& node) {
     case Primitive::kNeg: return a * kMinusOne;
     case Primitive::kAbs: return {0, hull(a, a * kMinusOne).high};
     case Primitive::kDiv:
-    case Primitive::kFloorDiv: return quotient(a, b);
+    case Primitive::kFloorDiv: return quotient_bounds(a, b);
     case Primitive::kFloorMod: return b.low >= 0 ? below(b) : Interval{};
     case Primitive::kRem: return b.low >= 0 ? hull(below(b), below(b) * kMinusOne) : Interval{};
     default: return {};

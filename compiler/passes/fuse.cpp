@@ -19,7 +19,7 @@ constexpr size_t kMaxInputs = 32;
 constexpr double kCpuRepeatableCost = 6;
 constexpr double kGpuRepeatableCost = 64;
 // One thread or block does a whole row, so a few very long rows get a kernel of their own.
-constexpr double kLongRow = 1 << 17;
+constexpr double kCostlyRow = 1 << 17;
 constexpr double kManyRows = 64;
 
 Exprs bodies_of(Node& node) {
@@ -78,7 +78,7 @@ class Frequencies {
     const auto is_loop = [&](Expr x) { return std::ranges::count(loops_, x) == 1; };
     if (!std::ranges::all_of(load->variables, is_loop)) return false;
     if (!is_hoisted(load)) return true;
-    return unconditional_.contains(load) && (row_cost < kLongRow || of(load) >= kManyRows) &&
+    return unconditional_.contains(load) && (row_cost < kCostlyRow || of(load) >= kManyRows) &&
            std::ranges::all_of(hoisted_levels_,
                                [&](size_t x) { return x == level_of(load, loops_); });
   }

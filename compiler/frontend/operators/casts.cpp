@@ -19,13 +19,13 @@ Type type_named(const std::string& name) {
   return found->second;
 }
 
-enum class Rounding { kUp, kDown, kNearest };
+enum class PowerRounding { kUp, kDown, kNearest };
 
 // A power of two near x, found by clearing the mantissa.
-Expr round_to_power_of_two(Expr x, Rounding mode) {
+Expr round_to_power_of_two(Expr x, PowerRounding mode) {
   constexpr int64_t kMantissa = (int64_t{1} << 52) - 1;
-  if (mode == Rounding::kNearest) return x;  // which the conversion itself does
-  const Expr bits = bit_cast(x, kInt64) + (mode == Rounding::kUp ? kMantissa : 0);
+  if (mode == PowerRounding::kNearest) return x;  // which the conversion itself does
+  const Expr bits = bit_cast(x, kInt64) + (mode == PowerRounding::kUp ? kMantissa : 0);
   return select(is_nan(x), x, bit_cast(apply(Primitive::kBitAnd, bits, ~kMantissa), kFloat64));
 }
 
@@ -35,8 +35,8 @@ Expr prepare(Op& op, Expr x, Type type) {
   if (type == kFloat8E8M0) {
     x = abs(cast(x, kFloat64));
     if (saturate) x = clamp(x, 0x1p-127, 0x1p127);
-    return round_to_power_of_two(x,
-                                 read_enum<Rounding>(op, "round_mode", {"up", "down", "nearest"}));
+    return round_to_power_of_two(
+        x, read_enum<PowerRounding>(op, "round_mode", {"up", "down", "nearest"}));
   }
   op.has_no_effect("round_mode");
   if (!saturate) return x;

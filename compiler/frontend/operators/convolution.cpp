@@ -126,7 +126,7 @@ void conv_transpose(Op& op) {
 }
 
 // x[image, channel] at a fractional position, by linear interpolation with zeros outside.
-Expr interpolate(Tensor x, Index index, const Exprs& position) {
+Expr sample_linearly(Tensor x, Index index, const Exprs& position) {
   const int axis = static_cast<int>(index.size());
   if (axis == x.rank()) {
     const Expr inside = is_inside(subrange(index, 2, axis), subrange(x.shape(), 2, axis));
@@ -136,8 +136,8 @@ Expr interpolate(Tensor x, Index index, const Exprs& position) {
   const Expr near = clamp(exact, -2, cast(x.dim(axis) + 1, exact.type()));
   const Expr below = cast(floor(near), kInt64);
   const Expr fraction = near - floor(near);
-  return interpolate(x, joined(index, {below}), position) * (1 - fraction) +
-         interpolate(x, joined(index, {below + 1}), position) * fraction;
+  return sample_linearly(x, joined(index, {below}), position) * (1 - fraction) +
+         sample_linearly(x, joined(index, {below + 1}), position) * fraction;
 }
 
 void deform_conv(Op& op) {
@@ -167,7 +167,7 @@ void deform_conv(Op& op) {
     for (int k = 0; k < window.rank(); ++k) {
       position[k] = cast(position[k], x.type()) + offset(with(i, 1, slot * window.rank() + k));
     }
-    const Expr sample = interpolate(x, {i[0], channel}, position);
+    const Expr sample = sample_linearly(x, {i[0], channel}, position);
     return mask ? sample * widen(mask(with(i, 1, slot))) : sample;
   });
   const Tensor w = convolution.w;

@@ -46,7 +46,7 @@ Tensor requantize(Op& op, Tensor sums, Tensor a_scale, Tensor b_scale) {
   });
 }
 
-Tensor multiply(Tensor a, Tensor a_zero, Tensor b, Tensor b_zero) {
+Tensor multiply_integers(Tensor a, Tensor a_zero, Tensor b, Tensor b_zero) {
   a_zero = per_line(a_zero, a, -2, "a_zero_point");
   b_zero = per_line(b_zero, b, -1, "b_zero_point");
   if (is_integer(a.type()) && is_integer(b.type()))
@@ -57,7 +57,7 @@ Tensor multiply(Tensor a, Tensor a_zero, Tensor b, Tensor b_zero) {
 void matmul_integer(Op& op) {
   const Tensor a = op.input(0);
   const Tensor b = op.input(1);
-  op.set_output(multiply(a, parameter(op, 2, a.type()), b, parameter(op, 3, b.type())));
+  op.set_output(multiply_integers(a, parameter(op, 2, a.type()), b, parameter(op, 3, b.type())));
 }
 
 void qlinear_matmul(Op& op) {
@@ -70,7 +70,8 @@ void qlinear_matmul(Op& op) {
     a_scale = reshape(a_scale, without(a_scale.shape(), a_scale.rank() - 1));
   if (a.rank() == 1 && b_scale.rank() > 1)
     b_scale = reshape(b_scale, without(b_scale.shape(), b_scale.rank() - 2));
-  op.set_output(requantize(op, multiply(a, op.input(2), b, op.input(5)), a_scale, b_scale));
+  op.set_output(
+      requantize(op, multiply_integers(a, op.input(2), b, op.input(5)), a_scale, b_scale));
 }
 
 Tensor convolve_node(Op& op, Tensor x_zero, Tensor w, Tensor w_zero, Tensor bias) {

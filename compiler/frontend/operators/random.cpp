@@ -97,7 +97,7 @@ void multinomial(Op& op) {
   op.set_output(reshape(cast(classes, type), without(shape, 2)));
 }
 
-Expr is_training(Op& op) {
+Expr training_mode(Op& op) {
   if (op.version() < 7) return boolean(!op.flag("is_test"));
   return op.has_input(2) ? only_element(op.input(2), "training_mode") : boolean(false);
 }
@@ -107,7 +107,7 @@ void dropout(Op& op) {
   const Tensor x = op.input(0);
   const Type mask_type = op.version() < 10 ? x.type() : kBool;
   const Type type = arithmetic_type(x.type());
-  const Expr training = is_training(op);
+  const Expr training = training_mode(op);
   const Expr given =
       op.has_input(1) ? only_element(op.input(1), "ratio") : op.real_or("ratio", 0.5);
   const Expr ratio = select(training, cast(given, type), zero_of(type));

@@ -20,7 +20,7 @@ struct ActivationInfo {
   float beta;
 };
 
-constexpr ActivationInfo kActivations[] = {
+constexpr ActivationInfo kGateActivations[] = {
 #define ONNXC_X(name, parameters, alpha, beta) {#name, parameters, alpha, beta},
     ONNXC_ACTIVATIONS(ONNXC_X)
 #undef ONNXC_X
@@ -28,7 +28,7 @@ constexpr ActivationInfo kActivations[] = {
 
 const ActivationInfo& find_activation(const std::string& name) {
   const auto lower = [](unsigned char letter) { return std::tolower(letter); };
-  for (const ActivationInfo& known : kActivations) {
+  for (const ActivationInfo& known : kGateActivations) {
     if (std::ranges::equal(known.name, name, {}, lower, lower)) return known;
   }
   refuse("'{}' is not an activation function", name);

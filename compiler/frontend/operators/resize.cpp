@@ -147,7 +147,7 @@ void apply_sizes(std::vector<ResizedAxis>& axes, const Shape& sizes, AspectRatio
   }
 }
 
-std::vector<ResizedAxis> read_axes(Op& op, const Method& method) {
+std::vector<ResizedAxis> read_resized_axes(Op& op, const Method& method) {
   std::vector<ResizedAxis> axes = listed_axes(op, op.input(0));
   const int count = static_cast<int>(axes.size());
   if (method.coordinates == Coordinates::kCropAndResize) {
@@ -300,7 +300,7 @@ void order_passes(std::vector<ResizedAxis>& axes) {
 void resize(Op& op) {
   const Tensor x = op.input(0);
   const Method method = read_method(op);
-  std::vector<ResizedAxis> axes = read_axes(op, method);
+  std::vector<ResizedAxis> axes = read_resized_axes(op, method);
   std::erase_if(axes, [&](const ResizedAxis& axis) { return is_unchanged(axis, method); });
   order_passes(axes);
   const bool nearest = method.filter.kind == Interpolation::kNearest;
