@@ -140,7 +140,9 @@ class TestCompile:
             options["env"] = {"CXX": "no-such-c++"}
         else:
             options["preexec_fn"] = lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (100, 100))
-        result = onnxc("compile", model, "-o", "libnet.so", "--depfile", "net.d", status=1, **options)
+        result = onnxc(
+            "compile", model, "-o", "libnet.so", "--depfile", "net.d", status=1, **options
+        )
         assert message in result.stderr
         assert sorted(os.listdir()) == ["libnet.so", "model.onnx", "net.h"]
         assert {(tmp_path / name).read_text() for name in ("libnet.so", "net.h")} == {"old"}
@@ -164,7 +166,10 @@ class TestRun:
     @pytest.mark.parametrize("weights", ["inline", "embed", "external"])
     def test_reads_pb_with_any_weight_storage(self, onnxc, model, weights):
         onnx.save_tensor(onnx.numpy_helper.from_array(X), "x.pb")
-        assert "{1, 3, 5, 4, 6, 8}" in onnxc("run", model, "--input", "x=x.pb", "--weights", weights).stdout
+        assert (
+            "{1, 3, 5, 4, 6, 8}"
+            in onnxc("run", model, "--input", "x=x.pb", "--weights", weights).stdout
+        )
 
     def test_writes_strings_sequences_and_narrow_floats(self, onnxc, model):
         graph = """g (string[2] s, float[2,3] x) => (string[2] t, seq(float[1,3]) rows, bfloat16[2,3] b) {
@@ -258,7 +263,11 @@ class TestVerify:
 
     def test_tolerances(self, onnxc, tmp_path):
         case = harness.write(harness.Case("c", biased(), [([X], [(X + BIAS) * 1.01])]), tmp_path)
-        for option, loose, tight in ("--rtol", 0.02, 0.005), ("--atol", 0.1, 0.05), ("--rel-l2", 0.02, 0.005):
+        for option, loose, tight in (
+            ("--rtol", 0.02, 0.005),
+            ("--atol", 0.1, 0.05),
+            ("--rel-l2", 0.02, 0.005),
+        ):
             assert onnxc.verify(case, option, loose).passed == 1
             assert onnxc.verify(case, option, tight).passed == 0
 
@@ -269,7 +278,12 @@ class TestVerify:
         """The wrapped compiler first spoils some of the sources, which are numbered in order."""
         for name in "a_broken", "b_crashes", "c_hangs", "d_unlinked", "e_sound":
             harness.write(harness.Case(name, biased(), [([X], [X + BIAS])]), tmp_path / "cases")
-        faults = ["oops;", "__builtin_trap();", "for (volatile int k = 1; k;);", "void gone(); gone();"]
+        faults = [
+            "oops;",
+            "__builtin_trap();",
+            "for (volatile int k = 1; k;);",
+            "void gone(); gone();",
+        ]
         spoil = "; ".join(
             f"sed -i 's/^ *return onnxc::abi::run/{fault} &/' case_{k}.cpp 2>/dev/null"
             for k, fault in enumerate(faults)

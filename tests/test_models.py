@@ -8,7 +8,14 @@ import pytest
 from tests import models
 
 # Other entries differ from these only in a size, or serve another test.
-UNTESTED = {"resnet50_b32", "random_forest_b1000", "sequence_map", "minilm", "bert_opset18", "bert_opset21"}
+UNTESTED = {
+    "resnet50_b32",
+    "random_forest_b1000",
+    "sequence_map",
+    "minilm",
+    "bert_opset18",
+    "bert_opset21",
+}
 QUANTIZED = [name for name in models.MODELS if "quantized" in name]
 EXACT = [name for name in models.MODELS if name not in {*UNTESTED, *QUANTIZED}]
 

@@ -62,8 +62,8 @@ void Toolchain::build_shared_library(const std::string& source, const std::strin
   compile(source, scratch / "model.o");
   // Else the standard library's templates would be exported, as C++ symbols start with _Z.
   write_file(scratch / "exports", "{ local: _Z*; };");
-  const Words linker_flags = {"--gc-sections", "--no-undefined", "--as-needed", "--exclude-libs=ALL",
-                              "--version-script=" + scratch / "exports"};
+  const Words linker_flags = {"--gc-sections", "--no-undefined", "--as-needed",
+                              "--exclude-libs=ALL", "--version-script=" + scratch / "exports"};
   Words command = compiler_ + flags_ + Words{"-shared", "-o", library, scratch / "model.o"};
   for (const std::string& flag : linker_flags) command = command + Words{"-Xlinker", flag};
   run_program(command + archives_ + (is_cuda_ ? Words{"-lcublasLt"} : Words{}));

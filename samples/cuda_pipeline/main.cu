@@ -17,7 +17,8 @@ __global__ void press(int key, float* audio) {
   const float column_tones[] = {1209, 1336, 1477};
   const int sample = blockIdx.x * kFrame + threadIdx.x;
   const float half_turns = 2.0f * sample / 8000;
-  audio[sample] = sinpif(row_tones[key / 3] * half_turns) + sinpif(column_tones[key % 3] * half_turns);
+  audio[sample] =
+      sinpif(row_tones[key / 3] * half_turns) + sinpif(column_tones[key % 3] * half_turns);
 }
 
 __global__ void name_likeliest(const float* probabilities, char* name) {

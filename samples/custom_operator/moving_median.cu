@@ -20,6 +20,7 @@ __global__ void medians(const float* x, int64_t window, float* y, int64_t count)
 void moving_median(const onnxc::CustomCall& call) {
   constexpr int kBlock = 256;
   const std::span<float> y = call.output<float>(0);
-  medians<<<(y.size() + kBlock - 1) / kBlock, kBlock, 0, static_cast<cudaStream_t>(call.stream())>>>(
+  medians<<<(y.size() + kBlock - 1) / kBlock, kBlock, 0,
+            static_cast<cudaStream_t>(call.stream())>>>(
       call.input<float>(0).data(), call.integer("window", 1), y.data(), y.size());
 }

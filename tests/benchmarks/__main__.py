@@ -69,7 +69,9 @@ def measure(
         note(f"timing {name}")
         runtimes = {"onnxc": product.program} | ({} if name in suites.SCALING else peers)
         tolerance = suites.tolerance_for(name, arguments.precision)
-        results = {n: timing.compare(runtimes, case, n, tolerance, settings) for n in arguments.threads}
+        results = {
+            n: timing.compare(runtimes, case, n, tolerance, settings) for n in arguments.threads
+        }
         rows.append(report.Row(name, product, results))
         for runtime, result in results[arguments.threads[0]].items():
             if isinstance(result, timing.Unfit):

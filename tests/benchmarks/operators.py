@@ -40,7 +40,9 @@ for image in (1, 24, 37, 53), (1, 128, 56, 56):
     add("depthwise", f"y = Conv <{same}, group = {c}> (x0, w)", image, w=(c, 1, 3, 3))
     add("grouped", f"y = Conv <{same}, group = 4> (x0, w)", image, w=(c, c // 4, 3, 3))
     add("dilated", "y = Conv <dilations = [2,2]> (x0, w)", image, w=(c, c, 3, 3))
-    add("transposed", f"y = ConvTranspose <{same}, strides = [2,2]> (x0, w)", image, w=(c, 16, 4, 4))
+    add(
+        "transposed", f"y = ConvTranspose <{same}, strides = [2,2]> (x0, w)", image, w=(c, 16, 4, 4)
+    )
     add("max_pool", f"y = MaxPool <{same}, kernel_shape = [3,3], strides = [2,2]> (x0)", image)
     add("average_pool", f"y = AveragePool <{same}, kernel_shape = [3,3]> (x0)", image)
     add("global_pool", "y = GlobalAveragePool (x0)", image)

@@ -31,7 +31,9 @@ class Product:
 def execute(*command: object) -> Cost:
     """GNU time reports the peak, because a child of this process would start at this one's."""
     start = time.perf_counter()
-    result = subprocess.run(["time", "-f", "%M", *map(str, command)], capture_output=True, text=True)
+    result = subprocess.run(
+        ["time", "-f", "%M", *map(str, command)], capture_output=True, text=True
+    )
     if result.returncode:
         raise RuntimeError(f"{shlex.join(map(str, command))}\n{result.stderr}")
     return Cost(time.perf_counter() - start, int(result.stderr.split()[-1]) / 1024)
@@ -66,7 +68,9 @@ class Programs:
 
     def onnxruntime(self) -> Path:
         [library] = package_folder("onnxruntime").glob("capi/libonnxruntime.so.*")
-        return self.peer("onnxruntime", Path(sys.prefix, "include/onnxruntime/core/session"), library)
+        return self.peer(
+            "onnxruntime", Path(sys.prefix, "include/onnxruntime/core/session"), library
+        )
 
     def openvino(self) -> Path:
         package = package_folder("openvino")
@@ -78,7 +82,9 @@ class Programs:
         source = model.with_name("workload.cpp")
         program = source.with_suffix("")
         prefix = self.onnxc.prefix
-        translation = execute(self.onnxc.path, "compile", model, "-o", source, "--precision", precision)
+        translation = execute(
+            self.onnxc.path, "compile", model, "-o", source, "--precision", precision
+        )
         compilation = execute(
             *CXX,
             *("-I", prefix / "include", source, self.main, self.adapter),

@@ -49,7 +49,12 @@ def speed_table(rows: list[Row], threads: int) -> str:
     def cells(row: Row) -> list[str]:
         ours = row.measured(threads).get("onnxc")
         times = each_runtime(row, threads, RUNTIMES, lambda result: result.microseconds)
-        return [row.name, *times, number(row.speedup(threads)), f"{ours.error:.0e}" if ours else "-"]
+        return [
+            row.name,
+            *times,
+            number(row.speedup(threads)),
+            f"{ours.error:.0e}" if ours else "-",
+        ]
 
     title = f"Microseconds on {threads} thread{'s' * (threads > 1)}"
     text = table([title, *RUNTIMES, "Speed-up", "Error"], map(cells, rows))

@@ -40,7 +40,9 @@ class Settings:
 def read_tensors(case: Path, kind: str) -> list[np.ndarray]:
     folder = case / "test_data_set_0"
     count = len(list(folder.glob(f"{kind}_*.pb")))
-    return [numpy_helper.to_array(onnx.load_tensor(folder / f"{kind}_{k}.pb")) for k in range(count)]
+    return [
+        numpy_helper.to_array(onnx.load_tensor(folder / f"{kind}_{k}.pb")) for k in range(count)
+    ]
 
 
 def input_arguments(case: Path) -> list[str]:
