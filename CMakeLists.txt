@@ -17,11 +17,29 @@ set(CMAKE_ARCHIVE_OUTPUT_DIRECTORY "${PROJECT_BINARY_DIR}/lib")
 set(ONNXC_STAGE_DIR "${PROJECT_BINARY_DIR}")
 
 option(ONNXC_BUILD_TESTS "Build the unit tests" ON)
+option(ONNXC_UNITY "Compile each folder of the compiler as one translation unit" OFF)
 
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
 
+# Most of the time that a file takes to compile goes into its headers. The price of sharing them is
+# that file-local names must differ within a folder.
+function(onnxc_batch_by_folder target)
+  set_target_properties(${target} PROPERTIES UNITY_BUILD ${ONNXC_UNITY} UNITY_BUILD_MODE GROUP)
+  get_target_property(sources ${target} SOURCES)
+  foreach(source IN LISTS sources)
+    cmake_path(GET source PARENT_PATH folder)
+    cmake_path(GET folder FILENAME group)
+    set_source_files_properties("${source}" PROPERTIES UNITY_GROUP ${group})
+  endforeach()
+endfunction()
+
 add_subdirectory(runtime_support)
 add_subdirectory(compiler)
+add_custom_target(onnxc)
+add_dependencies(onnxc onnxc_driver)
+if(TARGET onnxc_cuda)
+  add_dependencies(onnxc onnxc_cuda)
+endif()
 include(cmake/package.cmake)
 if(ONNXC_BUILD_TESTS)
   enable_testing()

@@ -27,7 +27,8 @@ function(_onnxc_add_cuda_runtime)
   endif()
   get_target_property(package_dir onnxc::onnxc ONNXC_PACKAGE_DIR)
   get_target_property(source_dir onnxc::onnxc ONNXC_RUNTIME_SOURCE_DIR)
-  if(ONNXC_RUNTIME_FROM_SOURCE OR NOT EXISTS "${package_dir}/onnxcCudaTargets.cmake")
+  if(ONNXC_RUNTIME_FROM_SOURCE OR NOT EXISTS "${package_dir}/onnxcCudaTargets.cmake"
+      OR NOT EXISTS "${package_dir}/../../libonnxc_cuda.a")
     add_subdirectory("${source_dir}/cuda" onnxc_cuda EXCLUDE_FROM_ALL)
   else()
     include("${package_dir}/onnxcCudaTargets.cmake")
@@ -77,7 +78,7 @@ function(_onnxc_add_model target)
     "$<BUILD_INTERFACE:${folder}>" "$<INSTALL_INTERFACE:include>")
   # These follow the build type's flags, and so win. The assembler finds the weights by __FILE__,
   # which must not be remapped, and it cannot do so at link time.
-  set_source_files_properties("${source}" PROPERTIES COMPILE_OPTIONS
+  set_source_files_properties("${source}" PROPERTIES SKIP_LINTING ON COMPILE_OPTIONS
     "-O2;$<$<COMPILE_LANGUAGE:CXX>:-fno-lto;-fmacro-prefix-map=${folder}=${folder}>")
   set_target_properties(${target} PROPERTIES
     POSITION_INDEPENDENT_CODE ON

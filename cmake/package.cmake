@@ -18,8 +18,8 @@ configure_file(cmake/onnxc.pc.in lib/pkgconfig/onnxc.pc @ONLY)
 install(FILES "${PROJECT_BINARY_DIR}/lib/pkgconfig/onnxc.pc" DESTINATION lib/pkgconfig)
 
 # The compiler carries every shared library but the C library, in a folder that no product searches.
-set_target_properties(onnxc PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/onnxc")
-install(TARGETS onnxc EXPORT onnxcCompilerTargets RUNTIME_DEPENDENCY_SET libraries
+set_target_properties(onnxc_driver PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/onnxc")
+install(TARGETS onnxc_driver EXPORT onnxcCompilerTargets RUNTIME_DEPENDENCY_SET libraries
   RUNTIME DESTINATION bin)
 install(RUNTIME_DEPENDENCY_SET libraries
   PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread)\\.so"

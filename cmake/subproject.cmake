@@ -3,6 +3,12 @@
 # libraries that ./dev sets up, and then used as a package.
 
 message(STATUS "Building onnxc in ${CMAKE_CURRENT_SOURCE_DIR}/build; the first time takes minutes")
-execute_process(COMMAND "${CMAKE_CURRENT_SOURCE_DIR}/dev" build COMMAND_ERROR_IS_FATAL ANY)
+block()
+  # CMake passes the outer project's choices on through the environment.
+  set(choices CC CXX CUDACXX CUDAHOSTCXX CFLAGS CXXFLAGS CUDAFLAGS LDFLAGS CMAKE_TOOLCHAIN_FILE)
+  list(TRANSFORM choices PREPEND --unset=)
+  execute_process(COMMAND_ERROR_IS_FATAL ANY
+    COMMAND "${CMAKE_COMMAND}" -E env ${choices} "${CMAKE_CURRENT_SOURCE_DIR}/dev" build onnxc_driver)
+endblock()
 find_package(onnxc CONFIG REQUIRED GLOBAL
   PATHS "${CMAKE_CURRENT_SOURCE_DIR}/build" NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH BYPASS_PROVIDER)

@@ -13,6 +13,7 @@ target_include_directories(onnxc_compiler PUBLIC
   "${PROJECT_SOURCE_DIR}" "${PROJECT_SOURCE_DIR}/runtime_support/include")
 target_link_libraries(onnxc_compiler PUBLIC
   ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf fmt::fmt LLVMSupport)
+onnxc_batch_by_folder(onnxc_compiler)
 add_subdirectory(../templates templates)
 set_source_files_properties(../codegen/templates.cpp PROPERTIES
   INCLUDE_DIRECTORIES "${CMAKE_CURRENT_BINARY_DIR}/templates")

@@ -35,6 +35,7 @@ install(DIRECTORY include/onnxc "${ONNXC_HIGHWAY_INCLUDE_DIR}/hwy" DESTINATION i
 
 set_target_properties(onnxc_runtime PROPERTIES
   EXPORT_NAME runtime
+  UNITY_BUILD OFF  # a product links only the object files that its model calls
   POSITION_INDEPENDENT_CODE ON
   CXX_VISIBILITY_PRESET hidden
   ARCHIVE_OUTPUT_DIRECTORY "${CMAKE_BINARY_DIR}/lib")

@@ -18,6 +18,7 @@ install(EXPORT onnxcCudaTargets NAMESPACE onnxc:: DESTINATION lib/cmake/onnxc)
 
 set_target_properties(onnxc_cuda PROPERTIES
   EXPORT_NAME cuda
+  UNITY_BUILD OFF
   POSITION_INDEPENDENT_CODE ON
   CXX_VISIBILITY_PRESET hidden
   CUDA_VISIBILITY_PRESET hidden

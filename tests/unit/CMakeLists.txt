@@ -1,13 +1,12 @@
 find_package(GTest CONFIG REQUIRED)
+include(GoogleTest)
 
 # One program per folder.
 function(add_unit_tests folder)
   file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
-  if(sources)
-    add_executable(${folder}_tests ${sources})
-    target_link_libraries(${folder}_tests PRIVATE GTest::gtest_main ${ARGN})
-    add_test(NAME ${folder} COMMAND ${folder}_tests)
-  endif()
+  add_executable(${folder}_tests ${sources})
+  target_link_libraries(${folder}_tests PRIVATE GTest::gtest_main ${ARGN})
+  gtest_discover_tests(${folder}_tests DISCOVERY_MODE PRE_TEST DISCOVERY_TIMEOUT 60)
 endfunction()
 
 add_unit_tests(compiler onnxc_compiler)
