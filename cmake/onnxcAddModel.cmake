@@ -76,10 +76,12 @@ function(_onnxc_add_model target)
   target_link_libraries(${target} PUBLIC onnxc::headers PRIVATE ${runtime})
   target_include_directories(${target} PUBLIC
     "$<BUILD_INTERFACE:${folder}>" "$<INSTALL_INTERFACE:include>")
-  # These follow the build type's flags, and so win. The assembler finds the weights by __FILE__,
-  # which must not be remapped, and it cannot do so at link time.
-  set_source_files_properties("${source}" PROPERTIES SKIP_LINTING ON COMPILE_OPTIONS
-    "-O2;$<$<COMPILE_LANGUAGE:CXX>:-fno-lto;-fmacro-prefix-map=${folder}=${folder}>")
+  # These options follow the build type's flags, and so win. The assembler embeds the weights, which
+  # it cannot do at link time.
+  set_source_files_properties("${source}" PROPERTIES
+    COMPILE_OPTIONS "-O2;$<$<COMPILE_LANGUAGE:CXX>:-fno-lto>"
+    COMPILE_DEFINITIONS "ONNXC_SOURCE_PATH=\"${source}\""
+    SKIP_LINTING ON)
   set_target_properties(${target} PROPERTIES
     POSITION_INDEPENDENT_CODE ON
     CXX_VISIBILITY_PRESET hidden

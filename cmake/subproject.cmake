@@ -1,6 +1,7 @@
 # Under FetchContent or add_subdirectory(), the compiler is a tool of the build machine, which must
 # not take the outer project's toolchain, flags or build type. So it is built apart, with the
-# libraries that ./dev sets up, and then used as a package.
+# libraries that ./dev sets up, and then used as a package. The outer project compiles the CUDA
+# runtime if one of its models needs it.
 
 message(STATUS "Building onnxc in ${CMAKE_CURRENT_SOURCE_DIR}/build; the first time takes minutes")
 block()
@@ -8,7 +9,7 @@ block()
   set(choices CC CXX CUDACXX CUDAHOSTCXX CFLAGS CXXFLAGS CUDAFLAGS LDFLAGS CMAKE_TOOLCHAIN_FILE)
   list(TRANSFORM choices PREPEND --unset=)
   execute_process(COMMAND_ERROR_IS_FATAL ANY
-    COMMAND "${CMAKE_COMMAND}" -E env ${choices} "${CMAKE_CURRENT_SOURCE_DIR}/dev" build onnxc_driver)
+    COMMAND "${CMAKE_COMMAND}" -E env ${choices} ONNXC_CUDA=OFF "${CMAKE_CURRENT_SOURCE_DIR}/dev" build)
 endblock()
 find_package(onnxc CONFIG REQUIRED GLOBAL
   PATHS "${CMAKE_CURRENT_SOURCE_DIR}/build" NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH BYPASS_PROVIDER)

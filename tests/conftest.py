@@ -1,3 +1,5 @@
+import fcntl
+import os
 from pathlib import Path
 
 import pytest
@@ -13,10 +15,14 @@ def onnxc() -> Onnxc:
 
 @pytest.fixture(scope="session")
 def model_folder(tmp_path_factory):
-    """Gives the folder of one of tests.models, written on first use."""
-    root = tmp_path_factory.mktemp("models")
+    """Gives the folder of one of tests.models, written by the first process to ask for it."""
+    base = tmp_path_factory.getbasetemp()
+    root = (base.parent if "PYTEST_XDIST_WORKER" in os.environ else base) / "models"
+    root.mkdir(exist_ok=True)
 
     def find(name: str) -> Path:
-        return root / name if (root / name).exists() else models.write(name, root)
+        with open(root / f"{name}.lock", "w") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            return root / name if (root / name).exists() else models.write(name, root)
 
     return find

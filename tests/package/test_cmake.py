@@ -117,20 +117,32 @@ def test_a_misspelt_argument_is_an_error(prefix, tmp_path):
     assert "unknown arguments: SHARE" in configure(prefix, tmp_path, tmp_path / "build", status=1)
 
 
-@pytest.mark.skipif(
-    "ONNXC_SLOW_TESTS" not in os.environ, reason="builds onnxc anew; set ONNXC_SLOW_TESTS"
-)
-def test_fetch_content_builds_onnxc_from_a_git_url(tmp_path):
-    run("git", "clone", "--bare", ROOT, tmp_path / "onnxc.git")
-    source = tmp_path / "source"
+def commit_working_tree(repository):
+    """Uncommitted changes included, so that the compiler cache has seen every file."""
+    git = "git", "--git-dir", repository, "--work-tree", ROOT
+    run("git", "init", "--bare", "--initial-branch=main", repository)
+    run(*git, "add", "--all", cwd=ROOT)
+    run(*git, "-c", "user.name=test", "-c", "user.email=test@localhost", "commit", "-m", "All")
+
+
+def test_fetch_content_builds_an_onnxc_that_outlives_its_checkout(tmp_path):
+    source, build, repository = tmp_path / "source", tmp_path / "build dir", tmp_path / "onnxc.git"
+    commit_working_tree(repository)
     write_two_models(source)
     fetch = f"""
     include(FetchContent)
-    FetchContent_Declare(onnxc GIT_REPOSITORY "file://{tmp_path}/onnxc.git" GIT_TAG origin/HEAD)
-    FetchContent_MakeAvailable(installed)
+    FetchContent_Declare(onnxc GIT_REPOSITORY "file://{repository}" GIT_TAG main)
+    FetchContent_MakeAvailable(onnxc)
     """
     write_project(source, TWO_MODELS.replace("find_package(onnxc REQUIRED)", fetch))
-    run("cmake", "-S", source, "-B", tmp_path / "build")
-    shutil.rmtree(tmp_path / "onnxc.git")
-    run("cmake", "--build", tmp_path / "build")
-    assert run(tmp_path / "build/app") == f"111 222 {FIXED_DIM}"
+    run("cmake", "-S", source, "-B", build, "-G", "Ninja", CXXFLAGS="-DONLY_FOR_THE_USER")
+    run("cmake", "--build", build)
+    fetched = build / "_deps/onnxc-src"
+    assert "ONLY_FOR_THE_USER" not in (fetched / "build/compile_commands.json").read_text()
+
+    run("cmake", "--install", fetched / "build", "--prefix", tmp_path / "installed")
+    shutil.rmtree(fetched)  # with its conda environment
+    assert run(build / "app") == f"111 222 {FIXED_DIM}"
+    np.save(tmp_path / "x.npy", np.float32([[1, 2]]))
+    command = tmp_path / "installed/bin/onnxc", "run", source / "fixed.onnx", "--input", "x=x.npy"
+    assert "{101, 202}" in run(*command, cwd=tmp_path, ONNXC_CACHE=tmp_path / "cache")
