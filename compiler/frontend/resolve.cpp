@@ -111,6 +111,8 @@ void resolve(OnnxModel& model) {
 
 void resolve(OnnxFunction& schema_function) {
   Functions none;
+  // The bodies of preview operators name no opset of the standard domain.
+  schema_function.opsets.emplace(kStandardDomain, newest_opset(kStandardDomain));
   Resolver(none, schema_function.opsets).resolve_all(schema_function.body, schema_function.opsets);
 }
 
