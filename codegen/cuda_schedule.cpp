@@ -4,6 +4,7 @@
 #include "codegen/cuda_printer.h"
 #include "compiler/ir/tensor_ops.h"
 #include "compiler/passes/gpu_reductions.h"
+#include "compiler/planner/transfers.h"
 
 // Spreads a loop nest over GPU threads in one of three ways: a team of threads per row when it has
 // long reductions, a pack of neighbouring elements per thread when it is large and streams through
@@ -63,10 +64,27 @@ class Schedule {
   }
 
   void emit() {
-    if (!emit_teams() && !emit_packs()) emit_elements();
+    if (!emit_copy() && !emit_teams() && !emit_packs()) emit_elements();
   }
 
  private:
+  // An input that is only reshaped needs no kernel. Between kernels one is faster than a copy,
+  // since it can start before its predecessor ends.
+  bool emit_copy() {
+    const Expr position = flatten(nest_.loops, extents_of(nest_.loops));
+    if (nest_.value->kind != Kind::kLoad || !nest_.independent || nest_.offset != position ||
+        offset_of(nest_.value) != position ||
+        planner::storage_of(nest_.value->value)->producer != nullptr) {
+      return false;
+    }
+    Environment& names = site_.caller.environment();
+    const std::string bytes =
+        site_.caller.print(count_of(nest_.loops) * size_of(nest_.output->type));
+    site_.caller.writer().line("device.copy({}, {}, {});", names.tensor(nest_.output),
+                               names.tensor(nest_.value->value), bytes);
+    return true;
+  }
+
   void emit_elements() {
     for_each_thread(count_of(nest_.loops), [&](const std::string& item) {
       printer_.bind_position(item, nest_.loops);

@@ -4,6 +4,7 @@
 
 #include "compiler/ir/patterns.h"
 #include "compiler/passes/passes.h"
+#include "compiler/planner/placement.h"
 
 namespace onnxc::passes {
 
@@ -108,8 +109,8 @@ class Frequencies {
 class Fuser {
  public:
   explicit Fuser(Program& program)
-      : repeatable_cost_(program.options.target == Target::kCpu ? kCpuRepeatableCost
-                                                                : kGpuRepeatableCost) {
+      : is_for_gpu_(program.options.target == Target::kCuda),
+        repeatable_cost_(is_for_gpu_ ? kGpuRepeatableCost : kCpuRepeatableCost) {
     for (const Port& output : program.outputs) stored_.insert(output.value);
     index(program.body);
   }
@@ -156,6 +157,8 @@ class Fuser {
     if (users.size() > 1 && !is_trivial) return false;
     return std::ranges::all_of(users, [&](Node* user) {
       if (blocks_[user] != blocks_[&node] || is_full(*user)) return false;
+      // Strings keep a kernel on the host, where it should not take its neighbours.
+      if (is_for_gpu_ && planner::has_strings(node) != planner::has_strings(*user)) return false;
       return (!folds || results_of(*user)[0]->foldable) && pays(producer, cost, *user);
     });
   }
@@ -182,6 +185,7 @@ class Fuser {
     add_user(user, node);
   }
 
+  bool is_for_gpu_;
   double repeatable_cost_;
   std::unordered_set<const Value*> stored_;  // what must be in memory whatever happens
   std::unordered_map<const Node*, const Block*> blocks_;

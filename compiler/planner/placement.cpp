@@ -24,10 +24,7 @@ std::string fallback_reason(const Node& node) {
   const Call* call = node.as<Call>();
   if (call == nullptr && !is_generated_kernel(node)) return "";
   if (call != nullptr && !call->host_only_reason.empty()) return call->host_only_reason;
-  const auto is_string = [](const Value* value) { return value->type == kString; };
-  const bool has_strings = std::ranges::any_of(inputs_of(node), is_string) ||
-                           std::ranges::any_of(results_of(node), is_string);
-  return has_strings ? "strings live on the host" : "";
+  return has_strings(node) ? "strings live on the host" : "";
 }
 
 // Calls `visit` with the storage of each tensor that `root` loads, constants aside.
@@ -203,6 +200,12 @@ void place_inputs_and_views(Program& program) {
 }
 
 }  // namespace
+
+bool has_strings(const Node& node) {
+  const auto is_string = [](const Value* value) { return value->type == kString; };
+  return std::ranges::any_of(inputs_of(node), is_string) ||
+         std::ranges::any_of(results_of(node), is_string);
+}
 
 void place(Program& program) {
   outline_large_reads(program);

@@ -132,10 +132,11 @@ class TensorView : public TensorAccess<T, Operand> {
  public:
   TensorView() {}
   TensorView(const T* data, const Dims& shape) : dims_(shape) {
-    this->value_ = {.kind = ONNXC_TENSOR,
-                    .rank = static_cast<int32_t>(shape.size()),
-                    .shape = dims_.data(),
-                    .data = data};
+    // nvcc needs the type spelled out.
+    this->value_ = onnxc_value{.kind = ONNXC_TENSOR,
+                               .rank = static_cast<int32_t>(shape.size()),
+                               .shape = dims_.data(),
+                               .data = data};
   }
   // A run checks that the range holds enough elements.
   template <RangeOf<T> Range>
@@ -197,9 +198,9 @@ class SequenceView : public Operand {
  public:
   SequenceView() = default;
   SequenceView(const TensorView<T>* tensors, size_t length) {
-    value_ = {.kind = ONNXC_SEQUENCE,
-              .tensors = length == 0 ? nullptr : &tensors->c_value(),
-              .length = static_cast<int64_t>(length)};
+    value_ = onnxc_value{.kind = ONNXC_SEQUENCE,
+                         .tensors = length == 0 ? nullptr : &tensors->c_value(),
+                         .length = static_cast<int64_t>(length)};
     tensor_stride_ = sizeof(TensorView<T>);
   }
   template <RangeOf<TensorView<T>> Range>
