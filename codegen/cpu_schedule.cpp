@@ -149,8 +149,7 @@ class CpuSchedule {
     ranges_[nest_.loops[0]] = {"row_begin", "row_end"};
     ranges_[nest_.loops[1]] = {"begin", "end"};
     emit_loops(0);
-    return text("[&](int64_t row_begin, int64_t row_end, int64_t begin, int64_t end) {{ {}; }}",
-                define(site, {"row_begin", "row_end", "begin", "end"}));
+    return define(site, {"row_begin", "row_end", "begin", "end"});
   }
 
  private:

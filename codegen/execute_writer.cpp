@@ -196,7 +196,12 @@ class ExecuteWriter {
       case Argument::Kind::kUpdate: start_from(node, argument.value, argument.initial); break;
       case Argument::Kind::kScalarOutput: return "&" + declare_variable(argument.exprs[0], "{}");
       case Argument::Kind::kEpilogue:
-        return emit_cpu_epilogue(loop_nest(argument), {kernels_, printer_, describe(node)});
+        // An integer kernel hands over its sums; see onnxc::cpu::IntegerEpilogue.
+        if (argument.initial) names_.rename(argument.initial, "sums");
+        return text(
+            "[&]({}int64_t row_begin, int64_t row_end, int64_t begin, int64_t end) {{ {}; }}",
+            argument.initial ? "const int32_t* sums, " : "",
+            emit_cpu_epilogue(loop_nest(argument), {kernels_, printer_, describe(node)}));
     }
     return names_.tensor(argument.value);
   }

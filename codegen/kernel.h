@@ -70,7 +70,7 @@ struct LaunchSite {
 };
 
 void emit_cpu_kernel(const LoopNest& nest, const LaunchSite& site);
-// Returns a lambda for onnxc::cpu::Epilogue.
+// Returns the call, for the block that `row_begin`, `row_end`, `begin` and `end` bound.
 std::string emit_cpu_epilogue(const LoopNest& nest, const LaunchSite& site);
 void emit_cuda_kernel(const LoopNest& nest, const LaunchSite& site);
 

@@ -38,6 +38,7 @@ planner::MemoryPlan optimize_and_plan(ir::Program& program) {
   inspect(program, "import");
   optimize("inline views", passes::inline_views);
   optimize("share repeats", passes::share_repeats);
+  optimize("look up one-hot products", dense::look_up_one_hot_products);
   // Attention comes first: its mask would else become the addend of its first product.
   optimize("find attention", dense::find_attention);
   optimize("inline views", passes::inline_views);

@@ -82,10 +82,7 @@ class Absorber {
     const Tensor factors = per_column([&](Expr column) { return at_column(factor, column); });
     if (!factors->foldable) return false;
     // An infinite factor would turn every weight that is 0 into NaN.
-    const Tensor wide = map(factors, kFloat64, [](Expr x) { return abs(x); });
-    const Tensor total = reduce_axes(kAdd, wide, std::vector{0});
-    constant_of(total);
-    if (!std::isfinite(*total(0).as_real())) return false;
+    if (!is_finite(factors)) return false;
     const Tensor weights = weights_;
     weights_ = compute(weights.shape(), weights.type(),
                        [&](const Index& i) { return weights(i) * factors(i[column_axis_]); });
@@ -131,6 +128,13 @@ Tensor absorbed(const Node& producer, const Compute& compute, Value* source) {
 }
 
 }  // namespace
+
+bool is_finite(Tensor constant) {
+  const Tensor total = compute({}, kFloat64, [&](const Index&) {
+    return sum(constant.shape(), [&](const Index& i) { return cast(abs(constant(i)), kFloat64); });
+  });
+  return std::isfinite(constant_of(total)->elements<double>()[0]);
+}
 
 void absorb_epilogues(Program& program) {
   passes::SoleUses uses(program);

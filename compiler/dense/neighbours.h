@@ -10,6 +10,12 @@ namespace onnxc::dense {
 // Turns product, scale, mask, softmax and product into one Attention.
 void find_attention(ir::Program& program);
 
+// Turns the product of one-hot rows and constant weights into a look-up of the weights' rows.
+void look_up_one_hot_products(ir::Program& program);
+
+// Whether a constant tensor has no infinite or NaN element.
+bool is_finite(ir::Tensor constant);
+
 // Moves scales into constant weights, and biases, residual sums and clamps into epilogues.
 void absorb_epilogues(ir::Program& program);
 

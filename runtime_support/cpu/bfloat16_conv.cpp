@@ -66,7 +66,8 @@ void convert(const float* from, int64_t pixel_stride, int64_t channel_stride, in
 template <class Math>
 Encoding<float, float> encoding_for(int64_t channels) {
   const int64_t pairs = ceil_div(channels, 2);
-  return {pairs, pairs * Math::kSteps, 0, convert<Math>, false, TiledProduct<Math>::run};
+  return {pairs, pairs * Math::kSteps,   0, convert<Math>, channels % 2 == 0,
+          false, TiledProduct<Math>::run};
 }
 
 Encoding<float, float> encoding(int64_t channels) {

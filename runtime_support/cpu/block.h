@@ -1,5 +1,6 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <cstdint>
 
@@ -84,6 +85,16 @@ struct Block {
   Rows<T> a;
   Panels<T> b;
   Result<T> result;
+
+  // At most `height` by `width` of it, without a result. `column` is a multiple of kPanel.
+  Block part(int64_t row, int64_t height, int64_t column, int64_t width) const {
+    Block piece{std::min(height, rows - row), std::min(width, columns - column), depth, a, b, {}};
+    piece.a.data += row * a.stride;
+    if (a.offsets != nullptr) piece.a.offsets += row;
+    piece.b.data += column / kPanel * b.panel_stride;
+    piece.b.cold = b.cold && row == 0;
+    return piece;
+  }
 };
 
 template <class T>

@@ -84,10 +84,8 @@ void multiply_and_finish(BlockKernel<T> kernel, const Block<T>& block, const Epi
   if (epilogue.apply == nullptr) return kernel(block);
   constexpr int64_t kEpilogueWords = 4096;
   const int64_t width = round_up(1 + kEpilogueWords / block.rows, kStrip);
-  Block<T> part = block;
   for (int64_t done = 0; done < block.columns; done += width) {
-    part.columns = std::min(width, block.columns - done);
-    part.b.data = block.b.data + done / kPanel * block.b.panel_stride;
+    Block<T> part = block.part(0, block.rows, done, width);
     part.result = block.result.at(0, done);
     kernel(part);
     epilogue(row, row + block.rows, column + done, column + done + part.columns);

@@ -29,9 +29,8 @@ namespace {
 
 void copy_floats(const float* from, int64_t pixel_stride, int64_t channel_stride, int64_t pixels,
                  int64_t channels, float* to, int64_t to_stride) {
-  const bool contiguous = channel_stride == 1 || channels == 1;
-  if (contiguous && pixel_stride == channels && to_stride == channels) {
-    std::copy_n(from, pixels * channels, to);
+  if (channels == 1 && pixel_stride == 1 && to_stride == 1) {
+    std::copy_n(from, pixels, to);
   } else if (channel_stride == 1) {
     for (int64_t x = 0; x < pixels; ++x) {
       std::copy_n(from + x * pixel_stride, channels, to + x * to_stride);
@@ -52,7 +51,7 @@ void copy_floats(const float* from, int64_t pixel_stride, int64_t channel_stride
 
 Encoding<float, float> float_encoding(const ConvShape& shape) {
   const int64_t channels = shape.channels / shape.groups;
-  return {channels, channels, 0, copy_floats, true, multiply_block};
+  return {channels, channels, 0, copy_floats, true, true, multiply_block};
 }
 
 void conv(Context& host, const Conv& p) {

@@ -94,8 +94,14 @@ Encoding<T, int32_t> encoding_for(int64_t channels, T padding) {
   const int64_t fours = ceil_div(channels, 4);
   const uint8_t byte = padding ^ kSignFlip<T>;
   const auto word = static_cast<int32_t>(byte * (Math::kSteps == 1 ? 0x01010101u : 0x00010001u));
-  return {fours, fours * Math::kSteps,   word, convert<T, Math::kSteps>,
-          false, TiledProduct<Math>::run};
+  const bool gapless = channels % 4 == 0;
+  return {.rows_of_b = fours,
+          .words = fours * Math::kSteps,
+          .padding = word,
+          .convert = convert<T, Math::kSteps>,
+          .gapless = gapless,
+          .in_place = gapless && Math::kSteps == 1 && kSignFlip<T> == 0,
+          .kernel = TiledProduct<Math>::run};
 }
 
 template <class T>
@@ -123,20 +129,48 @@ ONNXC_END_ISA
 
 namespace onnxc::cpu {
 
+namespace {
+
+// So many rows of a strip's sums stay in the first-level cache for the epilogue.
+constexpr int64_t kSumRows = 11 * kTileRows;
+
+// A block of at most kSumRows by kStrip, whose place in the output is `row` and `column`.
+template <class T>
+void finish_block(const IntegerConv<T>& p, BlockKernel<int32_t> kernel, Block<int32_t> block,
+                  int64_t row, int64_t column) {
+  const ConvShape& shape = p.shape;
+  alignas(64) int32_t sums[kSumRows * kStrip];
+  block.result = {sums, kStrip, p.bias != nullptr ? p.bias + column : nullptr};
+  if (p.epilogue.apply == nullptr) {
+    block.result.y = static_cast<int32_t*>(p.y) + row * shape.filters + column;
+    block.result.stride = shape.filters;
+  }
+  kernel(block);
+  for (int64_t r = 0; p.w_zero != nullptr && r < block.rows; ++r) {
+    const int64_t group = column / (shape.filters / shape.groups);
+    ONNXC_DISPATCH(subtract_scaled)(block.result.y + r * block.result.stride, p.w_zero + column,
+                                    p.window_sums[(row + r) * shape.groups + group], block.columns);
+  }
+  p.epilogue(opaque(sums) - (row * kStrip + column), row, row + block.rows, column,
+             column + block.columns);
+}
+
+}  // namespace
+
 template <class T>
 void integer_conv(Context& host, const IntegerConv<T>& p) {
   if (has_no_output(p)) return;
-  const ConvShape& shape = p.shape;
-  const auto correct = [&](int64_t row, int64_t row_end, int64_t column, int64_t column_end) {
-    const int32_t* sums = p.window_sums + column / (shape.filters / shape.groups);
-    for (int64_t r = row; r < row_end; ++r) {
-      ONNXC_DISPATCH(subtract_scaled)(p.y + r * shape.filters + column, p.w_zero + column,
-                                      sums[r * shape.groups], column_end - column);
-    }
-    p.epilogue(row, row_end, column, column_end);
-  };
-  Patches(host, p, ONNXC_DISPATCH(encoding<T>)(shape.channels / shape.groups, *p.padding))
-      .multiply(host, {p.y, shape.filters, p.bias}, p.w_zero != nullptr ? correct : p.epilogue);
+  const auto words = ONNXC_DISPATCH(encoding<T>)(p.shape.channels / p.shape.groups, *p.padding);
+  Patches(host, p, words)
+      .for_each_block(host, [&](const Block<int32_t>& block, int64_t row, int64_t column) {
+        const int64_t height = even_rows(block.rows, kSumRows);
+        for (int64_t left = 0; left < block.columns; left += kStrip) {
+          for (int64_t top = 0; top < block.rows; top += height) {
+            finish_block(p, words.kernel, block.part(top, height, left, kStrip), row + top,
+                         column + left);
+          }
+        }
+      });
 }
 
 template void integer_conv(Context&, const IntegerConv<uint8_t>&);

@@ -30,10 +30,11 @@ struct Encoding {
   int64_t rows_of_b;
   int64_t words;
   Word padding;
-  // Converts `pixels` pixels, each of `channels` channels. With `in_place`, it only copies.
+  // Converts `pixels` pixels, each of `channels` channels.
   void (*convert)(const Source* from, int64_t pixel_stride, int64_t channel_stride, int64_t pixels,
                   int64_t channels, Word* to, int64_t to_stride);
-  bool in_place;
+  bool gapless;   // the channels fill their last word
+  bool in_place;  // the words are the channels' own bytes, so `convert` only copies
   BlockKernel<Word> kernel;
 };
 
@@ -54,7 +55,7 @@ class Patches {
         panel_stride_(p.height.kernel * p.width.kernel * encoding.rows_of_b * kPanel) {
     w_ += (height_.skipped * p.width.kernel + width_.skipped) * encoding.rows_of_b * kPanel;
     const bool padded = height_.is_padded() || width_.is_padded();
-    const bool usable = encoding.in_place && (p.x.strides[3] == 1 || shape_.channels == 1);
+    const bool usable = encoding.in_place && holds_words(p.x);
     // Windows of one pixel do not overlap, so each block can convert its own while they are near.
     by_block_ =
         !encoding.in_place && !padded && shape_.groups == 1 && height_.kernel * width_.kernel == 1;
@@ -71,8 +72,9 @@ class Patches {
     if (copies) {
       copy(host, p.x, reinterpret_cast<Word*>(extra_ + extra_bytes + tap_bytes));
     } else {
+      x_ = p.x.data - height_.pad * p.x.strides[1] - width_.pad * p.x.strides[2];
       std::copy_n(p.x.strides, 4, strides_);
-      x_ = p.x.data - height_.pad * strides_[1] - width_.pad * strides_[2];
+      for (int axis = 0; usable && axis < 3; ++axis) strides_[axis] /= kPerWord;
     }
     list_taps(reinterpret_cast<int64_t*>(extra_ + extra_bytes));
   }
@@ -81,6 +83,15 @@ class Patches {
 
   // The whole convolution.
   void multiply(Context& host, const Result<Word>& result, const Epilogue& epilogue) const {
+    for_each_block(host, [&](Block<Word>& block, int64_t row, int64_t column) {
+      block.result = result.at(row, column);
+      multiply_and_finish(encoding_.kernel, block, epilogue, row, column);
+    });
+  }
+
+  // Calls body(block, row, column) on products that cover the output, and that lack a result.
+  template <class Body>
+  void for_each_block(Context& host, const Body& body) const {
     const int64_t filters = shape_.filters / shape_.groups;
     // Groups share the cache lines of x and y, so with many pixels one part covers them all.
     const bool together = shape_.groups > 1 && pixels() > kMaxBlockRows;
@@ -91,12 +102,10 @@ class Patches {
       int64_t offsets[kMaxBlockRows];
       locate(part.row, part.rows, offsets);
       for (int64_t group = part.batch; group < part.batch + groups; ++group) {
-        const int64_t column = group * filters + part.column;
         Block<Word> block = block_of(group, part.column, offsets, part.rows);
         if (!together) block.columns = part.columns;
         if (by_block_) block.a = convert_block(worker_of(host), offsets, part.rows);
-        block.result = result.at(part.row, column);
-        multiply_and_finish(encoding_.kernel, block, epilogue, part.row, column);
+        body(block, part.row, group * filters + part.column);
       }
     });
   }
@@ -126,6 +135,14 @@ class Patches {
   }
 
  private:
+  static constexpr int64_t kPerWord = sizeof(Word) / sizeof(Source);
+
+  bool holds_words(const Strided<Source, 4>& x) const {
+    return (x.strides[3] == 1 || shape_.channels == 1) &&
+           (x.strides[0] | x.strides[1] | x.strides[2]) % kPerWord == 0 &&
+           reinterpret_cast<uintptr_t>(x.data) % sizeof(Word) == 0;
+  }
+
   int64_t pixels() const { return shape_.batch * height_.output * width_.output; }
 
   int64_t rows_per_block() const {
@@ -136,9 +153,11 @@ class Patches {
   Rows<Word> convert_block(int worker, const int64_t* offsets, int64_t rows) const {
     const int64_t words = encoding_.words;
     Word* converted = reinterpret_cast<Word*>(extra_) + worker * rows_per_block() * words;
-    for (int64_t row = 0; row < rows; ++row) {
-      encoding_.convert(static_cast<const Source*>(x_) + offsets[row], 0, strides_[3], 1,
-                        shape_.channels, converted + row * words, words);
+    const int64_t step = width_.stride * strides_[2];
+    for (int64_t row = 0, end = 1; row < rows; row = end++) {
+      while (end < rows && offsets[end] == offsets[end - 1] + step) ++end;
+      convert(static_cast<const Source*>(x_) + offsets[row], step, strides_[3], end - row,
+              converted + row * words);
     }
     return {converted, words};
   }
@@ -159,23 +178,27 @@ class Patches {
         const int64_t filled = y >= 0 && y < height_.input ? end : begin;
         std::fill(to, to + begin * strides_[2], encoding_.padding);
         if (filled > begin) {
-          copy_pixels(x.data + line / height_.extent() * x.strides[0] + y * x.strides[1] +
-                          (begin - width_.pad) * x.strides[2],
-                      x, end - begin, to + begin * strides_[2]);
+          convert(x.data + line / height_.extent() * x.strides[0] + y * x.strides[1] +
+                      (begin - width_.pad) * x.strides[2],
+                  x.strides[2], x.strides[3], end - begin, to + begin * strides_[2]);
         }
         std::fill(to + filled * strides_[2], to + strides_[1], encoding_.padding);
       }
     });
   }
 
-  void copy_pixels(const Source* from, const Strided<Source, 4>& x, int64_t pixels,
-                   Word* to) const {
-    // Where words are just the channels, groups need no separate treatment.
-    const int64_t parts = encoding_.in_place ? 1 : shape_.groups;
+  void convert(const Source* from, int64_t pixel_stride, int64_t channel_stride, int64_t pixels,
+               Word* to) const {
+    // Without gaps, groups need no separate treatment, and neither do neighbouring pixels.
+    if (encoding_.gapless && channel_stride == 1 && pixel_stride == shape_.channels) {
+      return encoding_.convert(from, 0, 1, 1, pixels * shape_.channels, to, 0);
+    }
+    const int64_t parts = encoding_.gapless ? 1 : shape_.groups;
     const int64_t channels = shape_.channels / parts;
     for (int64_t part = 0; part < parts; ++part) {
-      encoding_.convert(from + part * channels * x.strides[3], x.strides[2], x.strides[3], pixels,
-                        channels, to + part * encoding_.words, strides_[2]);
+      encoding_.convert(from + part * channels * channel_stride, pixel_stride, channel_stride,
+                        pixels, channels, to + part * encoding_.words,
+                        shape_.groups * encoding_.words);
     }
   }
 

@@ -109,8 +109,8 @@ struct IntegerConv {
   const int32_t* bias = nullptr;
   const int32_t* w_zero = nullptr;       // [filters]
   const int32_t* window_sums = nullptr;  // [pixels, groups], with w_zero
-  int32_t* y;
-  Epilogue epilogue;
+  void* y;                               // of int32_t, unless an epilogue writes it
+  IntegerEpilogue epilogue;
 };
 
 template <class T>
