@@ -38,6 +38,13 @@ the next change. An expanded version is compiled from the function that ONNX def
     print_line("| {} | {} | {} | {} |", support.name, spell(support.lowered),
                spell(support.expanded), spell_gaps(support));
   }
+  print_line(R"(
+## Extensions
+
+ONNX Runtime's quantiser and optimiser write these operators, which are outside the standard.
+[limits.md](limits.md#extensions) lists the inputs and attributes that onnxc refuses.
+)");
+  for (const std::string& name : frontend::list_extensions()) print_line("- `{}`", name);
   return true;
 }
 

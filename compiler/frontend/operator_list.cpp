@@ -1,5 +1,8 @@
 #include "compiler/frontend/operator_list.h"
 
+#include <algorithm>
+
+#include "compiler/frontend/extensions.h"
 #include "compiler/frontend/kernel_table.h"
 #include "compiler/frontend/schemas.h"
 
@@ -25,6 +28,18 @@ std::vector<OperatorSupport> list_operators() {
     }
   }
   return operators;
+}
+
+std::vector<std::string> list_extensions() {
+  std::vector<std::string> names;
+  for (const auto& [domain, name, overload] : extension_names()) {
+    names.push_back(display_domain(domain) + "." + name);
+  }
+  for (const KernelRow& row : kernel_table().rows()) {
+    if (row.domain == kMicrosoftDomain) names.push_back(row.domain + "." + row.name);
+  }
+  std::ranges::sort(names);
+  return names;
 }
 
 }  // namespace onnxc::frontend

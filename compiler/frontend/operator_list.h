@@ -19,4 +19,7 @@ struct OperatorSupport {
 // Every operator in libonnx's registry, by domain and name.
 std::vector<OperatorSupport> list_operators();
 
+// Those outside it, each as "domain.name".
+std::vector<std::string> list_extensions();
+
 }  // namespace onnxc::frontend

@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "compiler/frontend/custom_operator.h"
+#include "compiler/frontend/extensions.h"
 #include "compiler/frontend/kernel_table.h"
 #include "compiler/frontend/limits.h"
 #include "compiler/frontend/model.h"
@@ -37,8 +38,13 @@ class Resolver {
       if (local != functions_.end()) {
         node.function = &local->second;
         count += resolve_call(node, local->second, depth + 1);
-      } else if (const std::string reason = find_lowering(node, opsets); !reason.empty()) {
-        unsupported_.push_back(text("{}: {}", node.describe(), reason));
+      } else if (std::string reason = find_lowering(node, opsets); !reason.empty()) {
+        if (OnnxFunction* extension = find_extension(node, functions_)) {
+          node.function = extension;
+          count += resolve_call(node, *extension, depth + 1);
+          reason = fit_to_extension(node, *extension);
+        }
+        if (!reason.empty()) unsupported_.push_back(text("{}: {}", node.describe(), reason));
       }
       count += resolve_subgraphs(node.attributes, opsets, depth + 1);
       if (count > written_nodes_ + kMaxAddedNodes) {
@@ -81,6 +87,7 @@ class Resolver {
     }
     if (newest == 0) {
       node.row = custom_row(node);
+      if (node.row == nullptr) node.row = kernel_table().find(node.domain, node.op_type, 1);
       return node.row ? "" : "its domain is not part of ONNX, and no --custom-op names it";
     }
     if (node.opset == 0) {

@@ -1,5 +1,7 @@
+#include "compiler/frontend/extensions.h"
 #include "compiler/frontend/kernel_table.h"
 #include "compiler/frontend/operators/formulas.h"
+#include "compiler/frontend/parameters.h"
 
 namespace onnxc::frontend {
 namespace {
@@ -100,10 +102,40 @@ void quantize_dynamically(Op& op) {
   op.set_output(2, zero_point);
 }
 
+// The inputs are the result's scale and zero point, then each part with its own. No function can
+// take so many, and no schema has checked them.
+void qlinear_concat(Op& op) {
+  const Tensors inputs = op.inputs();
+  if (inputs.size() < 5 || inputs.size() % 3 != 2) {
+    refuse("it has {} inputs, expected 2 and then 3 for each part", inputs.size());
+  }
+  const Type type = inputs[1] && inputs[1].type() == kInt8 ? kInt8 : kUInt8;
+  for (size_t k = 0; k < inputs.size(); ++k) {
+    const Type expected = k % 3 == 0 ? kFloat32 : type;
+    if (!inputs[k] || inputs[k]->is_sequence || inputs[k].type() != expected) {
+      refuse("input {} is not a tensor of {}", k, expected);
+    }
+  }
+  const auto scale = [&](size_t k) { return only_element(inputs[k], "a scale"); };
+  const auto zero = [&](size_t k) {
+    return cast(only_element(inputs[k], "a zero point"), kFloat32);
+  };
+  Tensors parts;
+  for (size_t k = 2; k < inputs.size(); k += 3) {
+    require_rank(inputs[k], inputs[2].rank(), "a part");
+    parts.push_back(map(inputs[k], type, [&](Expr x) {
+      const Expr value = (cast(x, kFloat32) - zero(k + 2)) * scale(k + 1);
+      return clamp_to_range_of(type, round(value / scale(0)) + zero(1));
+    }));
+  }
+  op.set_output(concat(parts, normalize_axis(op.integer("axis"), inputs[2].rank())));
+}
+
 const Family kQuantization([](KernelTable& table) {
   table.add("QuantizeLinear", {10, 13, 19, 21, 23, 24, 25}, quantize);
   table.add("DequantizeLinear", {10, 13, 19, 21, 23, 24, 25}, dequantize);
   table.add("DynamicQuantizeLinear", {11}, quantize_dynamically);
+  table.add("QLinearConcat", {1}, qlinear_concat, kMicrosoftDomain);
 });
 
 }  // namespace

@@ -9,14 +9,17 @@ namespace onnxc::frontend {
 namespace {
 
 // The first `bins` terms of the forward transform of each row of x[A, B, length, 2].
-Tensor fourier_transform(Tensor x, Expr bins) {
+Tensor fourier_transform(Tensor x, Expr bins, Expr is_real) {
   require(x.dim(2) > 0, "the length of the transform is 0");
   CallBuilder call("fourier", "fourier_transform", {x.type()});
   call.scalar("rows", x.dim(0) * x.dim(1)).scalar("length", x.dim(2)).scalar("bins", bins);
   call.input("x", x);
   const Tensor y = call.output("y", x.type(), with(x.shape(), 2, bins));
   call.finish();
-  return y;
+  // Rounding must not give an imaginary part to the bin of a real signal that is its own conjugate.
+  return compute(y.shape(), y.type(), [&](const Index& i) {
+    return select(is_real && eq(2 * i[2], x.dim(2)) && eq(i[3], 1), 0, y(i));
+  });
 }
 
 void require_components(Tensor x) {
@@ -56,7 +59,7 @@ void dft(Op& op) {
                               widen(lines(i[0], position, i[1], i[3])), 0);
     return conjugate_if(boolean(inverse) && logical_not(mirrored), value, i[3]);
   });
-  const Tensor spectrum = fourier_transform(signal, bins);
+  const Tensor spectrum = fourier_transform(signal, bins, eq(x.dim(-1), 1));
   const Tensor y =
       compute({parts[0], bins, parts[2], to_real ? 1 : 2}, x.type(), [&](const Index& i) {
         const Expr value = conjugate_if(boolean(inverse), spectrum(i[0], i[2], i[1], i[3]), i[3]);
@@ -89,7 +92,7 @@ void stft(Op& op) {
         return select(i[3] < x.dim(2), window ? sample * window(i[2]) : sample, 0);
       });
   const Expr bins = op.flag("onesided") ? length / 2 + 1 : length;
-  op.set_output(cast(fourier_transform(frames, bins), x.type()));
+  op.set_output(cast(fourier_transform(frames, bins, eq(x.dim(2), 1)), x.type()));
 }
 
 // a0 - a1 cos(t) + a2 cos(2t), over one period of t.

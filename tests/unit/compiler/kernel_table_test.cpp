@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include "compiler/frontend/extensions.h"
 #include "compiler/frontend/operator_list.h"
 #include "compiler/frontend/schemas.h"
 
@@ -19,6 +20,7 @@ TEST(KernelTable, AccountsForEverySchemaVersion) {
 TEST(KernelTable, HoldsOnlySchemaVersionsAndEachOnce) {
   for (const KernelRow& row : kernel_table().rows()) {
     EXPECT_NE(static_cast<bool>(row.lowering), !row.unsupported_reason.empty()) << row.name;
+    if (row.domain == kMicrosoftDomain) continue;
     for (const int version : row.versions) {
       const std::optional<SchemaInfo> schema = find_schema(row.domain, row.name, version);
       ASSERT_TRUE(schema.has_value()) << row.name << " " << version;

@@ -7,11 +7,10 @@
 
 namespace onnxc::cuda {
 
-template <class T>
-void fourier_transform(Context& device, const algorithms::FourierTransform<T>& task) {
-  using algorithms::Complex;
-  if (task.rows == 0) return;
-  algorithms::FourierPlan plan(task.length);
+template <class Real, class T>
+void transform_by_plan(Context& device, const algorithms::FourierTransform<T>& task,
+                       algorithms::FourierPlan<Real> plan) {
+  using Complex = algorithms::Complex<Real>;
   // Enough to fill the GPU, and few enough to bound the workspace.
   constexpr int64_t kElementsPerBatch = 1 << 20;
   const int64_t batch = std::clamp<int64_t>(kElementsPerBatch / plan.size, 1, task.rows);
@@ -22,6 +21,11 @@ void fourier_transform(Context& device, const algorithms::FourierTransform<T>& t
   for (int64_t first = 0; first < task.rows; first += batch) {
     transform_rows(for_each, plan, task, first, std::min(batch, task.rows - first), scratch);
   }
+}
+
+template <class T>
+void fourier_transform(Context& device, const algorithms::FourierTransform<T>& task) {
+  algorithms::with_plan(task, [&](auto plan) { transform_by_plan(device, task, plan); });
 }
 
 }  // namespace onnxc::cuda
