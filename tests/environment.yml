@@ -10,4 +10,5 @@ dependencies:
   - pytorch-cpu=2.13
   - torchvision=0.28=cpu*
   - clang-tools=22
+  - clang-22  # for the built-in headers, which clang-tidy needs
   - onnxruntime-cpp=1.24=*cpu  # for its C headers only; the library that runs is PyPI's
