@@ -1,7 +1,8 @@
 """LSTM, GRU and RNN, with seeded random attributes, against their equations in float64.
 
 Where the specification is silent these follow onnxruntime: input_forget makes the forget gate one
-less the input gate, Y is zero past an entry's length, and clip does not bound the cell state.
+less the input gate, Y is zero past an entry's length, an entry of length 0 ends with zero states, and
+clip does not bound the cell state.
 """
 
 from dataclasses import dataclass, field
@@ -91,6 +92,8 @@ class Layer:
         y = np.zeros((steps, *state))
         for d, functions in enumerate(self.functions()):
             for n, length in enumerate(given.get("lengths", [steps] * batch)):
+                if length == 0:
+                    h[d, n] = c[d, n] = 0
                 for t in range(length)[:: -1 if self.backwards[d] else 1]:
                     projected = w[d] @ x[t, n] + b[d, 0]
                     h[d, n], c[d, n] = self.step(
