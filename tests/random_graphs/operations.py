@@ -6,10 +6,12 @@ import numpy as np
 from onnx import TensorProto
 
 from tests.random_graphs.graph import (
+    MOST_ELEMENTS,
     RUNS,
     Graph,
     Shape,
     Size,
+    UnsuitableError,
     Value,
     fixed,
     is_fixed,
@@ -29,6 +31,19 @@ def operation(weight: int) -> Callable[[Operation], Operation]:
         return function
 
     return register
+
+
+def grow(g: Graph, steps: int) -> None:
+    while steps > 0:
+        (extend,) = g.random.choices(list(OPERATIONS), list(OPERATIONS.values()))
+        lists = g.nodes, g.initializers, g.inputs, g.values
+        lengths = [len(items) for items in lists]
+        try:
+            extend(g)
+            steps -= 1
+        except UnsuitableError:
+            for items, length in zip(lists, lengths, strict=True):
+                del items[length:]
 
 
 def draw_fixed(g: Graph) -> Size:
@@ -295,33 +310,58 @@ def largest(g: Graph) -> Value:
     return g.define(name, replaced(x.shape, axis, fixed(k)), x.bound)
 
 
-@operation(7)
-def matmul(g: Graph) -> Value:
-    x = g.pick(1)
-    depth, columns = x.shape[-1], draw_size(g)
-    batch = tuple(g.random.choice([size, size, ONE]) for size in x.shape[:-2])
-    batch = batch[g.random.choice([0, len(batch), g.random.randint(0, len(batch))]) :]
-    if g.random.random() < 0.3:
-        y = g.with_shape((*batch, columns, depth))
-        operand = g.node("Transpose", y, perm=[*range(len(batch)), y.rank - 1, y.rank - 2])
-    else:
-        y = g.with_shape((*batch, depth, columns))
-        operand = y.name
-    bound = x.bound * y.bound * max(depth) ** 0.5
-    return g.define(g.node("MatMul", x, operand), (*x.shape[:-1], columns), bound)
-
-
 @operation(2)
-def attention(g: Graph) -> Value:
-    query = g.pick(3)
-    need(min(product(query.shape[-2:])) > 0)
-    key, value = g.with_shape(query.shape), g.with_shape(query.shape)
-    order = [*range(query.rank - 2), query.rank - 1, query.rank - 2]
-    scores = g.node("MatMul", query, g.node("Transpose", key, perm=order))
-    scores = g.node("Div", scores, g.real(max(1, query.bound * key.bound)))
-    if g.random.random() < 0.5:
-        scores = g.node("Add", scores, g.fresh(query.shape[-2:-1]))
-    return g.define(g.node("MatMul", g.node("Softmax", scores), value), query.shape, value.bound)
+def repeat(g: Graph) -> Value:
+    """The last node once more."""
+    need(g.nodes and list(g.nodes[-1].output) == [g.values[-1].name])
+    last, x = g.nodes[-1], g.values[-1]
+    need(not any(attribute.HasField("g") for attribute in last.attribute))
+    name = g.node(last.op_type, *last.input)
+    g.nodes[-1].attribute.extend(last.attribute)
+    return g.define(name, x.shape, x.bound)
+
+
+@operation(3)
+def computed_positions(g: Graph) -> Value:
+    """Gathers at positions that come from integer arithmetic on a Range."""
+    x, axis = g.pick_axis()
+    need(min(x.shape[axis]) > 0)
+    length = g.node("Squeeze", g.size_of(x, axis), g.constant([0]))
+    terms = [g.node("Range", g.constant(0), length, g.constant(1))]
+    for _ in range(g.random.randint(1, 4)):
+        op_type = g.random.choice(["Add", "Sub", "Mul", "Div", "Mod", "Min", "Max"])
+        others = [g.constant(g.random.choice([-3, -2, -1, 1, 2, 3, 4, 7])), length]
+        others += [] if op_type in ("Div", "Mod") else terms
+        terms.append(g.node(op_type, terms[-1], g.random.choice(others)))
+    positions = g.node("Mod", terms[-1], length, fmod=g.random.randint(0, 1))
+    return g.define(g.node("Gather", x, positions, axis=axis), x.shape, x.bound)
+
+
+@operation(1)
+def gather_elements(g: Graph) -> Value:
+    x, axis = g.pick_axis()
+    need(min(product(x.shape)) > 0)
+    shape, least = replaced(x.shape, axis, draw_fixed(g)), min(x.shape[axis])
+    need(max(product(shape)) <= MOST_ELEMENTS)
+    rng = g.numpy_random()
+    runs = [rng.integers(-least, least, [size[run] for size in shape]) for run in range(RUNS)]
+    return g.define(g.node("GatherElements", x, g.feed(runs), axis=axis), shape, x.bound)
+
+
+@operation(1)
+def compress(g: Graph) -> Value:
+    """A size that depends on data."""
+    x, axis = g.pick_axis()
+    masks = [g.numpy_random().random(size) < 0.7 for size in x.shape[axis]]
+    shape = replaced(x.shape, axis, tuple(int(mask.sum()) for mask in masks))
+    return g.define(g.node("Compress", x, g.feed(masks, bool), axis=axis), shape, x.bound)
+
+
+@operation(1)
+def triangle(g: Graph) -> Value:
+    x = g.pick(2)
+    name = g.node("Trilu", x, g.parameter(g.random.randint(-2, 2)), upper=g.random.randint(0, 1))
+    return g.define(name, x.shape, x.bound)
 
 
 def draw_window(g: Graph, x: Value, dilation: int = 1) -> tuple[dict[str, list[int]], Shape]:
@@ -339,24 +379,6 @@ def draw_window(g: Graph, x: Value, dilation: int = 1) -> tuple[dict[str, list[i
     )
     need(min(map(min, sizes)) > 0)
     return {"kernel_shape": kernel, "strides": strides, "pads": pads}, sizes
-
-
-@operation(10)
-def convolution(g: Graph) -> Value:
-    x = g.pick(3)
-    need(is_fixed(x.shape[1]))
-    dilation = g.random.choice([1, 1, 1, 2])
-    window, sizes = draw_window(g, x, dilation)
-    channels = x.shape[1][0]
-    groups = g.random.choice([1, 1, channels, 2 - channels % 2])
-    outputs = draw_fixed(g) if groups == 1 else fixed(groups * g.random.choice([1, 1, 2]))
-    filter_shape = (fixed(channels // groups), *map(fixed, window["kernel_shape"]))
-    weights = g.fresh((outputs, *filter_shape), product(filter_shape)[0] ** -0.5)
-    bias = g.random.choice(["", g.fresh((outputs,))])
-    name = g.node(
-        "Conv", x, weights, bias, group=groups, dilations=[dilation] * len(sizes), **window
-    )
-    return g.define(name, (x.shape[0], outputs, *sizes), 2 * x.bound + 1)
 
 
 @operation(2)

@@ -1,0 +1,194 @@
+"""Operations that hold subgraphs, which are random too."""
+
+from collections.abc import Sequence
+
+import onnx
+from onnx import TensorProto, helper
+
+from tests.random_graphs.graph import (
+    RUNS,
+    Graph,
+    Size,
+    Value,
+    describe,
+    fixed,
+    is_fixed,
+    need,
+    product,
+    replaced,
+)
+from tests.random_graphs.operations import ONE, grow, operation
+
+DEEPEST_NESTING = 2
+
+
+def subgraph(g: Graph, *arguments: Value) -> Graph:
+    need(g.depth < DEEPEST_NESTING)
+    body = Graph(g.random, g)
+    if g.random.random() < 0.5:
+        # Work that no argument affects, and which a loop therefore hoists.
+        grow(body, g.random.randint(1, 3))
+    body.values += arguments
+    grow(body, g.random.randint(1, 4))
+    return body
+
+
+def result_like(body: Graph, x: Value) -> str:
+    """A value of the shape of x, within [-1, 1], that depends on a recent one."""
+    last = body.random.choice([body.values[-1], body.pick()])
+    if last.shape == x.shape:
+        return body.node("Tanh", last)
+    total = body.node("ReduceSum", last, keepdims=0)
+    mean = body.node("Div", total, body.real(max(1, *product(last.shape))))
+    return body.node("Tanh", body.node("Add", body.with_shape(x.shape), mean))
+
+
+def untyped(names: Sequence[str]) -> list[onnx.ValueInfoProto]:
+    return [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names]
+
+
+@operation(2)
+def branch(g: Graph) -> Value:
+    x, axis = g.pick_axis()
+    sides = {}
+    for side in "then_branch", "else_branch":
+        body = subgraph(g, x)
+        sides[side] = body.proto([], untyped([result_like(body, x)]))
+    if g.random.random() < 0.5:
+        condition = g.feed([g.random.random() < 0.5 for _ in range(RUNS)], bool)
+    else:
+        condition = g.node("Greater", g.size_of(x, axis), g.constant([2]))
+    return g.define(g.node("If", condition, **sides), x.shape, 1)
+
+
+def run_loop(
+    g: Graph,
+    body: Graph,
+    trips: Size,
+    states: Sequence[Value | str],
+    arguments: list[onnx.ValueInfoProto],
+    results: list[onnx.ValueInfoProto],
+) -> Sequence[str]:
+    """Ends the loop by its trip count or by its condition, and returns its outputs."""
+    index = describe(g.name("trip"), (), TensorProto.INT64)
+    more = describe(g.name("more"), (), TensorProto.BOOL)
+    count = g.constant(trips[0]) if is_fixed(trips) else g.feed(trips)
+    if g.random.random() < 0.6:
+        controls = count, ""
+        again = body.node("Identity", more.name)
+    else:
+        controls = g.random.choice(["", g.constant(9)]), g.node("Greater", count, g.constant(0))
+        again = body.node("Less", body.node("Add", index.name, body.constant(1)), count)
+    proto = body.proto([index, more, *arguments], [describe(again, (), TensorProto.BOOL), *results])
+    g.node("Loop", *controls, *states, outputs=len(results), body=proto)
+    return g.nodes[-1].output
+
+
+def draw_trips(g: Graph, least: int) -> Size:
+    if g.random.random() < 0.25:
+        return fixed(g.random.randint(least, 3))
+    return tuple(g.random.randint(least, 3) for _ in range(RUNS))
+
+
+@operation(3)
+def loop(g: Graph) -> Value:
+    states = [g.pick() for _ in range(g.random.randint(1, 2))]
+    arguments = [Value(g.name("state"), x.shape, max(x.bound, 1)) for x in states]
+    body = subgraph(g, *arguments)
+    results = [result_like(body, x) for x in arguments]
+    if len(states) == 2 and states[0].shape == states[1].shape and g.random.random() < 0.5:
+        arguments = [Value(x.name, x.shape, max(y.bound for y in arguments)) for x in arguments]
+        results[1] = body.node("Identity", arguments[0])
+    stacked = body.values[-1]
+    # onnxruntime cannot tell the shape of what no trip has produced.
+    stacks = g.random.random() < 0.5
+    trips = draw_trips(g, int(stacks))
+    if stacks:
+        results.append(body.node("Identity", stacked))
+    names = run_loop(g, body, trips, states, untyped([x.name for x in arguments]), untyped(results))
+    if stacks:
+        g.define(names[-1], (trips, *stacked.shape), stacked.bound)
+    return [g.define(name, x.shape, x.bound) for name, x in zip(names, arguments, strict=False)][-1]
+
+
+@operation(1)
+def scan(g: Graph) -> Value:
+    x, initial = g.pick(1), g.pick()
+    need(min(x.shape[0]) > 0)
+    state = Value(g.name("state"), initial.shape, max(initial.bound, 1))
+    row = Value(g.name("row"), x.shape[1:], x.bound)
+    body = subgraph(g, state, row)
+    stacked = body.values[-1]
+    results = [result_like(body, state), body.node("Identity", stacked)]
+    proto = body.proto(untyped([state.name, row.name]), untyped(results))
+    g.node(
+        "Scan",
+        initial,
+        x,
+        outputs=2,
+        body=proto,
+        num_scan_inputs=1,
+        scan_input_directions=[g.random.randint(0, 1)],
+    )
+    last, rows = g.nodes[-1].output
+    g.define(last, state.shape, 1)
+    return g.define(rows, (x.shape[0], *stacked.shape), stacked.bound)
+
+
+@operation(1)
+def growing_loop(g: Graph) -> Value:
+    """Each trip appends to the carried tensor, as to a cache."""
+    x, axis = g.pick_axis()
+    body, state, trips = subgraph(g), g.name("state"), draw_trips(g, 0)
+    part = result_like(body, Value("", replaced(x.shape, axis, fixed(2))))
+    grown = body.node("Concat", *g.random.sample([body.node("Neg", state), part], 2), axis=axis)
+    (name,) = run_loop(g, body, trips, [x], untyped([state]), untyped([grown]))
+    size = tuple(n + 2 * count for n, count in zip(x.shape[axis], trips, strict=True))
+    return g.define(name, replaced(x.shape, axis, size), max(x.bound, 1))
+
+
+@operation(1)
+def updating_loop(g: Graph) -> Value:
+    """Each trip changes a row of the carried tensor, which can happen in place."""
+    x = g.pick(1)
+    need(min(product(x.shape)) > 0)
+    state = Value(g.name("state"), x.shape, max(x.bound, 1))
+    body = subgraph(g, state)
+    row = result_like(body, Value("", replaced(x.shape, 0, ONE)))
+    changed = body.node("ScatterND", state, g.parameter([[g.random.choice([0, -1])]]), row)
+    seen = body.values[-1]
+    trips, results = draw_trips(g, 1), untyped([changed, body.node("Identity", seen)])
+    last, rows = run_loop(g, body, trips, [x], untyped([state.name]), results)
+    g.define(rows, (trips, *seen.shape), seen.bound)
+    return g.define(last, x.shape, state.bound)
+
+
+@operation(1)
+def appending_loop(g: Graph) -> Value:
+    x, held = g.pick(), g.name("held")
+    body, trips = subgraph(g), draw_trips(g, 0)
+    place = g.random.choice(["", body.constant(0), body.constant(-1)])
+    longer = body.node("SequenceInsert", held, result_like(body, x), place)
+    ports = [
+        [helper.make_tensor_sequence_value_info(name, TensorProto.FLOAT, None)]
+        for name in (held, longer)
+    ]
+    (name,) = run_loop(g, body, trips, [g.node("SequenceConstruct", x)], *ports)
+    axis = g.random.randint(0, x.rank)
+    shape = (*x.shape[:axis], tuple(n + 1 for n in trips), *x.shape[axis:])
+    return g.define(
+        g.node("ConcatFromSequence", name, axis=axis, new_axis=1), shape, max(x.bound, 1)
+    )
+
+
+@operation(1)
+def sequence_map(g: Graph) -> Value:
+    x, axis = g.pick_axis()
+    need(min(product(x.shape)) > 0)
+    item = Value(g.name("item"), replaced(x.shape, axis, ONE), x.bound)
+    body = subgraph(g, item)
+    y = body.values[-1]
+    proto = body.proto(untyped([item.name]), untyped([body.node("Identity", y)]))
+    mapped = g.node("SequenceMap", g.node("SplitToSequence", x, axis=axis), body=proto)
+    name = g.node("ConcatFromSequence", mapped, axis=0, new_axis=1)
+    return g.define(name, (x.shape[axis], *y.shape), y.bound)
