@@ -2,6 +2,8 @@
 
 #include <algorithm>
 #include <bit>
+#include <functional>
+#include <span>
 #include <utility>
 
 namespace onnxc {
@@ -15,10 +17,23 @@ bool has_room(const SequencePool::Chunk* chunk, size_t bytes) {
   return chunk != nullptr && bytes <= (size_t{1} << chunk->size_class) - chunk->used;
 }
 
+bool same_sizes(const int64_t* a, const int64_t* b, int rank) {
+  return std::equal(a, a + rank, b, std::equal_to<>());  // too short for memcmp
+}
+
 }  // namespace
 
 SequencePool::~SequencePool() {
   while (owned_ != nullptr) delete std::exchange(owned_, owned_->next_owned);
+}
+
+const int64_t* SequencePool::keep_shape(const int64_t* shape, int rank) {
+  for (const KeptShape& kept : std::span(recent_, std::min(shape_count_, kRecentShapes))) {
+    if (kept.rank == rank && same_sizes(shape, kept.sizes, rank)) return kept.sizes;
+  }
+  const int64_t* const sizes = shapes_.copy_of(shape, rank);
+  recent_[shape_count_++ % kRecentShapes] = {sizes, rank};
+  return sizes;
 }
 
 SequencePool::Chunk* SequencePool::acquire(size_t bytes) {
@@ -135,10 +150,9 @@ Sequence::Element* Sequence::make_room(int64_t count) {
 const int64_t* Sequence::keep_shape(const int64_t* shape, int rank) {
   if (size_ != 0) {
     const Element& last = end()[-1];
-    const auto same = [](int64_t a, int64_t b) { return a == b; };  // too short for memcmp
-    if (last.rank == rank && std::equal(shape, shape + rank, last.shape, same)) return last.shape;
+    if (last.rank == rank && same_sizes(shape, last.shape, rank)) return last.shape;
   }
-  return pool_->shapes_.copy_of(shape, rank);
+  return pool_->keep_shape(shape, rank);
 }
 
 void Sequence::open_chunk(size_t bytes) {

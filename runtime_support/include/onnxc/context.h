@@ -43,7 +43,7 @@ class Context {
   // then loses its contents.
   template <class T>
   T* buffer(int index, Extents shape) {
-    return static_cast<T*>(buffers_[index].reserve(checked_bytes(sizeof(T), shape)));
+    return static_cast<T*>(buffers_[index].reserve_exactly(checked_bytes(sizeof(T), shape)));
   }
   Sequence* sequence(int index);  // as its last user in this run left it
 

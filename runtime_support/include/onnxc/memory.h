@@ -4,6 +4,10 @@
 #include <cstdint>
 #include <initializer_list>
 
+#ifdef __SANITIZE_ADDRESS__
+#include <sanitizer/asan_interface.h>
+#endif
+
 namespace onnxc {
 
 using Extents = std::initializer_list<int64_t>;
@@ -61,6 +65,16 @@ class Buffer {
       grow(bytes, space, kept_bytes);
     }
     return data_;
+  }
+
+  // As reserve(). Under AddressSanitizer, the room beyond `bytes` is then out of bounds.
+  void* reserve_exactly(size_t bytes) {
+    char* const data = static_cast<char*>(reserve(bytes));
+#ifdef __SANITIZE_ADDRESS__
+    __asan_unpoison_memory_region(data, bytes);
+    __asan_poison_memory_region(data + bytes, limit_ - 1 - bytes);
+#endif
+    return data;
   }
 
   void* data() const { return data_; }

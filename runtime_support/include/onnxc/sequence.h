@@ -28,16 +28,29 @@ class SequencePool {
   const MemorySpace& space() const { return space_; }
 
   // Between runs, when every sequence of the pool has been cleared: forgets their shapes.
-  void reset() { shapes_.reset(); }
+  void reset() {
+    shapes_.reset();
+    shape_count_ = 0;
+  }
 
  private:
   friend class Sequence;
 
+  struct KeptShape {
+    const int64_t* sizes;
+    int rank;
+  };
+  // A loop that makes and drops a sequence on each trip finds its shapes among these.
+  static constexpr size_t kRecentShapes = 16;
+
+  const int64_t* keep_shape(const int64_t* shape, int rank);
   Chunk* acquire(size_t bytes);
   static void release(Chunk* chunk, int64_t references = 1);
 
   const MemorySpace& space_;
   Arena shapes_;
+  KeptShape recent_[kRecentShapes] = {};
+  size_t shape_count_ = 0;
   Chunk* free_[64] = {};
   Chunk* owned_ = nullptr;
 };

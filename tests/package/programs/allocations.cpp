@@ -1,30 +1,10 @@
 // Prints how many allocations warm runs of the model `busy` make, as its sizes go up and down.
 
-#include <atomic>
 #include <cstdio>
 #include <vector>
 
+#include "allocation_counter.h"
 #include "busy.h"
-
-namespace {
-std::atomic<long> allocations = 0;
-}
-
-// The C library calls these in place of its own, also for operator new.
-extern "C" {
-void* __libc_malloc(size_t bytes);
-void* __libc_memalign(size_t alignment, size_t bytes);
-
-void* malloc(size_t bytes) noexcept {
-  ++allocations;
-  return __libc_malloc(bytes);
-}
-
-void* aligned_alloc(size_t alignment, size_t bytes) noexcept {
-  ++allocations;
-  return __libc_memalign(alignment, bytes);
-}
-}
 
 int main() {
   const std::vector<float> data(300 * 64, 0.5f);
