@@ -2,9 +2,11 @@
 
 #include <algorithm>
 #include <set>
+#include <span>
 
 #include "codegen/host_names.h"
 #include "codegen/kernel.h"
+#include "compiler/ir/rewrite.h"
 #include "compiler/planner/ownership.h"
 #include "compiler/support/strings.h"
 
@@ -16,6 +18,28 @@ using planner::Storage;
 namespace {
 
 constexpr size_t kMaxNamedOrigins = 6;
+// C++ compilers take more than linear time over a long function, so a longer block is cut up.
+constexpr size_t kMaxNodesInFunction = 256;
+constexpr size_t kNodesInPart = 64;
+
+using Nodes = std::span<Node* const>;
+
+// With those nested in them.
+size_t count_nodes(Nodes nodes) {
+  size_t count = nodes.size();
+  for (Node* node : nodes) {
+    for (const Block* nested : blocks_of(*node)) count += count_nodes(nested->nodes);
+  }
+  return count;
+}
+
+Nodes take_part(Nodes& rest) {
+  size_t length = 0;
+  for (size_t count = 0; count < kNodesInPart && length < rest.size(); ++length) {
+    count += count_nodes(rest.subspan(length, 1));
+  }
+  return std::exchange(rest, rest.subspan(length)).first(length);
+}
 
 std::string describe(const Node& node) {
   std::vector<std::string> names;
@@ -42,8 +66,7 @@ class ExecuteWriter {
     const bool cuda = program_.options.target == Target::kCuda;
     if (cuda)
       headers_.insert({"onnxc/cuda/atomic.cuh", "onnxc/cuda/pack.cuh", "onnxc/cuda/team.cuh"});
-    write(program_.body);
-    finish_outputs();
+    write(program_.body, [&] { finish_outputs(); });
     Writer execute;
     {
       const auto braces =
@@ -64,8 +87,43 @@ class ExecuteWriter {
   }
 
  private:
-  void write(const Block& block) {
-    for (const Node* node : block.nodes) {
+  // `hand_on` writes the statements that take the block's results.
+  void write(const Block& block, FunctionRef<void()> hand_on) {
+    if (count_nodes(block.nodes) <= kMaxNodesInFunction) {
+      write(block.nodes);
+      return hand_on();
+    }
+    // What a part must keep for later is known only when all after it has been written.
+    std::vector<std::pair<const HostNames::Part*, std::string>> parts;
+    for (Nodes rest = block.nodes; !rest.empty();) {
+      const HostNames::Part& part = names_.begin_part();
+      parts.emplace_back(&part, written_aside([&] { write(take_part(rest)); }));
+      names_.end_part();
+    }
+    const std::string ending = written_aside(hand_on);
+    for (const auto& [part, statements] : parts) write_part(*part, statements);
+    if (!ending.empty()) body_.write(ending);
+  }
+
+  std::string written_aside(FunctionRef<void()> write_statements) {
+    const ExprPrinter::NameScope scope(printer_);
+    Writer outer = std::exchange(body_, {});
+    write_statements();
+    return std::exchange(body_, std::move(outer)).str();
+  }
+
+  void write_part(const HostNames::Part& part, const std::string& statements) {
+    if (!part.results.empty()) {
+      const auto members = body_.open("struct", text("}} {};", part.name));
+      for (const auto& [name, type] : part.results) body_.line("{} {};", type, name);
+    }
+    const auto function = body_.open("[&]() __attribute__((noinline))", "}();");
+    body_.write(statements);
+    for (const auto& [name, type] : part.results) body_.line("{0}.{1} = {1};", part.name, name);
+  }
+
+  void write(Nodes nodes) {
+    for (const Node* node : nodes) {
       names_.reader = node->device;
       const bool is_kernel = node->as<Compute>() || node->as<Scatter>() || node->as<Call>();
       if (is_kernel || node->as<If>() || node->as<Loop>()) body_.line("// {}", describe(*node));
@@ -94,8 +152,8 @@ class ExecuteWriter {
     const char* context = context_of(value->device);
     if (storage.kind == Storage::Kind::kSequence) {
       headers_.insert("onnxc/sequence.h");
-      body_.line("onnxc::Sequence* const {} = {}.sequence({});", names_.declare(value), context,
-                 storage.index);
+      body_.line("onnxc::Sequence* const {} = {}.sequence({});", names_.declare(value, true),
+                 context, storage.index);
       return;
     }
     std::string index = text("{}", storage.index);
@@ -107,7 +165,7 @@ class ExecuteWriter {
         list((is_output ? program_.outputs[storage.index].value : value)->shape);
     const bool is_empty = product(value->shape).as_integer() == 0;
     body_.line("{0}{1}* const {2} = {3}.{4}<{1}>({5}, {6});", is_empty ? "[[maybe_unused]] " : "",
-               cpp_type(value->type), names_.declare(value), context,
+               cpp_type(value->type), names_.declare(value, true), context,
                is_output ? "output" : "buffer", index, shape);
   }
 
@@ -149,7 +207,7 @@ class ExecuteWriter {
     const std::string address = printer_.address(alias.source, alias.offset);
     if (alias.offset.as_integer() == 0) return names_.rename(alias.output, address);
     body_.line("[[maybe_unused]] const {}* const {} = {};", cpp_type(alias.output->type),
-               names_.declare(alias.output), address);
+               names_.declare(alias.output, false), address);
   }
 
   void write(const Node&, const Let& let) {
@@ -216,7 +274,7 @@ class ExecuteWriter {
   void declare_variable(const Value* value, bool writable = false) {
     if (value->is_sequence) return allocate(value);
     body_.line("[[maybe_unused]] {}{}* {} = nullptr;", writable ? "" : "const ",
-               cpp_type(value->type), names_.declare(value));
+               cpp_type(value->type), names_.declare(value, writable));
   }
 
   void write(const Node&, const If& branch) {
@@ -226,16 +284,19 @@ class ExecuteWriter {
     for (const bool taken : {true, false}) {
       const auto braces = body_.open(taken ? text("if ({})", condition) : "else");
       const ExprPrinter::NameScope scope(printer_);
-      write(taken ? branch.then_block : branch.else_block);
-      for (const auto& merged : branch.scalars) {
-        const Expr side = taken ? merged.if_true : merged.if_false;
-        if (side) body_.line("{} = {};", printer_.print(merged.result), printer_.print(side));
-      }
-      for (const auto& merged : branch.values) {
-        Value* const& side = taken ? merged.if_true : merged.if_false;
-        names_.reader = merged.result->device;
-        if (side) hand_over(names_.tensor(merged.result), side);
-      }
+      write(taken ? branch.then_block : branch.else_block, [&] { merge(branch, taken); });
+    }
+  }
+
+  void merge(const If& branch, bool taken) {
+    for (const auto& merged : branch.scalars) {
+      const Expr side = taken ? merged.if_true : merged.if_false;
+      if (side) body_.line("{} = {};", printer_.print(merged.result), printer_.print(side));
+    }
+    for (const auto& merged : branch.values) {
+      Value* const& side = taken ? merged.if_true : merged.if_false;
+      names_.reader = merged.result->device;
+      if (side) hand_over(names_.tensor(merged.result), side);
     }
   }
 
@@ -258,9 +319,8 @@ class ExecuteWriter {
     }
     body_.line("host.stop_if_cancelled();");
     const Expr outer_trip = std::exchange(trip_, loop.index);
-    write(loop.body);
+    write(loop.body, [&] { carry(loop); });
     trip_ = outer_trip;
-    carry(loop);
   }
 
   // The planner has seen to it that no carried value is another one's next.

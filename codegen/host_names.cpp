@@ -47,25 +47,50 @@ std::string HostNames::scalar(Expr expr) {
   if (!symbols_.contains(expr)) {
     const auto source = input_symbols_.find(expr);
     ensure(source != input_symbols_.end(), "a symbol is used before it is defined");
-    prologue_.line("const {} {} = {};", cpp_type(expr.type()), declare(expr), source->second);
+    symbols_[expr] = fresh_name(identifier_stem(expr->label).c_str());
+    prologue_.line("const {} {} = {};", cpp_type(expr.type()), symbols_[expr], source->second);
   }
-  return symbols_.at(expr);
+  return reach(symbols_.at(expr));
 }
 
 std::string HostNames::tensor_on(const Value* value, Device device) {
   if (value->constant) return weights_.address_of(*value->constant, device);
   const auto input = input_positions_.find(value);
-  if (input == input_positions_.end()) return values_.at(value);
+  if (input == input_positions_.end()) return reach(values_.at(value));
   if (value->is_sequence) return text("{}.input_sequence({})", context_of(device), input->second);
   return text("{}.input<{}>({})", context_of(device), cpp_type(value->type), input->second);
 }
 
 std::string HostNames::declare(Expr symbol) {
-  return symbols_[symbol] = fresh_name(identifier_stem(symbol->label).c_str());
+  return symbols_[symbol] =
+             declare_local(identifier_stem(symbol->label).c_str(), cpp_type(symbol.type()));
 }
 
-std::string HostNames::declare(const Value* value) {
-  return values_[value] = fresh_name(value->is_sequence ? "sequence" : "t");
+std::string HostNames::declare(const Value* value, bool writable) {
+  if (value->is_sequence) return values_[value] = declare_local("sequence", "onnxc::Sequence*");
+  return values_[value] =
+             declare_local("t", text("{}{}*", writable ? "" : "const ", cpp_type(value->type)));
+}
+
+const HostNames::Part& HostNames::begin_part() {
+  part_ = &parts_.emplace_back(Part{fresh_name("part"), part_});
+  return *part_;
+}
+
+void HostNames::end_part() { std::exchange(part_, part_->outer)->has_ended = true; }
+
+std::string HostNames::declare_local(const char* prefix, std::string type) {
+  std::string name = fresh_name(prefix);
+  if (part_) locals_[name] = {part_, std::move(type)};
+  return name;
+}
+
+std::string HostNames::reach(const std::string& name) {
+  const auto local = locals_.find(name);
+  if (local == locals_.end() || !local->second.part->has_ended) return name;
+  const auto& [part, type] = local->second;
+  part->results[name] = type;
+  return part->name + "." + name;
 }
 
 }  // namespace onnxc::codegen

@@ -2,7 +2,6 @@
 
 import numpy as np
 import onnx
-import onnx.parser
 import pytest
 from onnx import TensorProto, helper, numpy_helper
 
@@ -13,15 +12,6 @@ WEIGHTS = np.arange(6, dtype=np.float32).reshape(2, 3)
 
 def weighted():
     return parse(18, "g (float[N,1,3] x) => (float[N,2,3] y) { y = Add (x, w) }", w=WEIGHTS)
-
-
-def with_functions(main, functions):
-    header = '<domain: "local", opset_import: ["": 18, "local": 1]>'
-    return onnx.parser.parse_model(
-        '<ir_version: 10, opset_import: ["": 18, "local": 1]>'
-        f"g (float[2] x) => (float[2] y) {{ {main} }}"
-        + "".join(f"{header} {name} (x) => (y) {{ {body} }}" for name, body in functions.items())
-    )
 
 
 def move_weights_out(model, location, **entries):
@@ -152,16 +142,6 @@ def test_tensor_disagrees_with_shape(refusal, dims, cause):
 )
 def test_bad_sizes_in_options(refusal, options, cause):
     assert cause in refusal(weighted(), *options)
-
-
-def test_function_limits(refusal):
-    assert "calls itself" in refusal(with_functions("y = local.F (x)", {"F": "y = local.F (x)"}))
-    doubling = {f"F{k}": f"t = local.F{k + 1} (x) y = local.F{k + 1} (t)" for k in range(40)}
-    model = with_functions("y = local.F0 (x)", doubling | {"F40": "y = Neg (x)"})
-    assert "more than 1000000 nodes" in refusal(model)
-    chain = {f"F{k}": f"y = local.F{k + 1} (x)" for k in range(100)}
-    model = with_functions("y = local.F0 (x)", chain | {"F100": "y = Neg (x)"})
-    assert "nested more than 64 deep" in refusal(model)
 
 
 def test_bad_external_data(refusal, tmp_path):

@@ -40,6 +40,21 @@ std::vector<std::string> names_of(const OnnxValues& values) {
   return names;
 }
 
+// Gives very deep sizes a name. Else a chain of nodes, each with sizes that are formulas of the
+// last one's, would take quadratic time.
+Tensor with_shallow_sizes(Tensor tensor) {
+  constexpr int kMaxSizeDepth = 64;
+  if (tensor->is_sequence) return tensor;
+  Shape shape = tensor.shape();
+  for (Expr& size : shape) {
+    if (size->depth > kMaxSizeDepth) size = let(size, "size", {0, ir::kMaxSize});
+  }
+  if (shape == tensor.shape()) return tensor;
+  Value* renamed = Program::current().new_value(tensor.type(), shape);
+  append(ir::Alias{renamed, tensor.value(), 0});
+  return renamed;
+}
+
 }  // namespace
 
 Operands GraphImporter::import_graph(const OnnxGraph& graph, const Operands& arguments,
@@ -96,6 +111,7 @@ void GraphImporter::bind(const OnnxValue* value, Operand operand) {
     if (operand.tensor.rank() > kMaxRank) {
       refuse("'{}' has rank {}; the limit is {}", value->name, operand.tensor.rank(), kMaxRank);
     }
+    operand.tensor = with_shallow_sizes(operand.tensor);
     if (operand.tensor->name.empty()) operand.tensor->name = value->name;
   }
   path_->bindings[value] = std::move(operand);
@@ -202,8 +218,8 @@ const Origin* GraphImporter::origin_of(const OnnxNode& written) {
     origin = Program::current().new_origin({prefix + written.label(), written.op_type,
                                             written.domain, written.version,
                                             names_of(written.inputs), names_of(written.outputs)});
-  } else if (++repeated_nodes_ > kMaxAddedNodes) {
-    throw StaticError(text("its shapes do not settle within {} imported nodes", kMaxAddedNodes));
+  } else if (++repeated_nodes_ > kFreeRepeats + kRepeatsPerNode * std::ssize(origins_)) {
+    throw StaticError(text("its shapes do not settle within {} imported nodes", repeated_nodes_));
   }
   return origin;
 }

@@ -1,6 +1,7 @@
 #include "compiler/ir/known_elements.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "compiler/ir/evaluate.h"
 #include "compiler/ir/patterns.h"
@@ -8,8 +9,41 @@
 namespace onnxc::ir {
 namespace {
 
-// Past this, a constant is computed at run time rather than while compiling.
-constexpr double kMaxFoldedBytes = double{1} * (int64_t{1} << 32);
+// Past these, a constant is computed at run time rather than while compiling. Each allowance
+// grows with the stored constants behind it, so weights of any size can be packed.
+constexpr double kFreeBytes = 1 << 24;
+constexpr double kBytesPerStoredByte = 16;
+constexpr double kFreeWork = 1 << 26;
+constexpr double kWorkPerStoredByte = 1024;
+
+// The size of the model's own constants that `body` is computed from.
+double stored_bytes_behind(Expr body) {
+  double bytes = 0;
+  std::unordered_set<const Value*> seen;
+  for (Exprs pending = {body}; !pending.empty();) {
+    const Exprs loads = find_all(pending.back(), Kind::kLoad);
+    pending.pop_back();
+    for (const Expr load : loads) {
+      if (!seen.insert(load->value).second) continue;
+      if (const Compute* producer = compute_of(load->value)) {
+        pending.push_back(producer->body);
+      } else {
+        bytes += static_cast<double>(load->value->constant->bytes());
+      }
+    }
+  }
+  return bytes;
+}
+
+bool is_affordable(const Compute& compute) {
+  const double count = estimate(product(compute.output->shape));
+  const double bytes = count * static_cast<double>(size_of(compute.output->type));
+  const double work = compute.body->has_reduce ? count * cost_of(compute.body) : 0;
+  if (bytes <= kFreeBytes && work <= kFreeWork) return true;
+  const double stored = stored_bytes_behind(compute.body);
+  return bytes <= kFreeBytes + kBytesPerStoredByte * stored &&
+         work <= kFreeWork + kWorkPerStoredByte * stored;
+}
 
 bool loads_only_known_tensors(Expr expr) {
   return std::ranges::all_of(find_all(expr, Kind::kLoad), [](Expr load) {
@@ -90,12 +124,10 @@ std::optional<Exprs> known_elements(const Scatter& scatter) {
 }
 
 bool is_foldable(const Compute& compute) {
-  const Value& output = *compute.output;
-  return !compute.body->has_symbol && as_integers(output.shape) &&
-         estimate(product(output.shape)) * static_cast<double>(size_of(output.type)) <=
-             kMaxFoldedBytes &&
+  return !compute.body->has_symbol && as_integers(compute.output->shape) &&
          std::ranges::all_of(find_all(compute.body, Kind::kLoad),
-                             [](Expr load) { return load->value->foldable; });
+                             [](Expr load) { return load->value->foldable; }) &&
+         is_affordable(compute);
 }
 
 void set_constant(Value& value, Constant contents) {

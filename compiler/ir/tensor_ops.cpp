@@ -1,6 +1,7 @@
 #include "compiler/ir/tensor_ops.h"
 
 #include <algorithm>
+#include <span>
 
 #include "compiler/ir/patterns.h"
 
@@ -32,13 +33,33 @@ Expr broadcast_sizes(Expr a, Expr b) {
   return select(eq(a, 1), b, a);
 }
 
-Expr concat_element(const Tensors& parts, const Exprs& starts, const Index& index, int axis,
-                    size_t begin, size_t end) {
+Expr concat_element(std::span<const Tensor> parts, const Exprs& starts, const Index& index,
+                    int axis, size_t begin, size_t end) {
   if (end - begin == 1) return parts[begin](with(index, axis, index[axis] - starts[begin]));
   const size_t middle = (begin + end) / 2;
   const Expr front = concat_element(parts, starts, index, axis, begin, middle);
   const Expr back = concat_element(parts, starts, index, axis, middle, end);
   return select(index[axis] < starts[middle], front, back);
+}
+
+// `shape` gives the sizes of the other axes. Many parts are joined in groups first, which bounds
+// the size of a formula and the parameters of a kernel.
+Tensor join_along(std::span<const Tensor> parts, int axis, const Shape& shape) {
+  constexpr size_t kMaxParts = 64;
+  if (parts.size() == 1) return parts.front();
+  if (parts.size() > kMaxParts) {
+    Tensors groups;
+    for (size_t first = 0; first < parts.size(); first += kMaxParts) {
+      const size_t count = std::min(kMaxParts, parts.size() - first);
+      groups.push_back(join_along(parts.subspan(first, count), axis, shape));
+    }
+    return join_along(groups, axis, shape);
+  }
+  Exprs starts = {0};
+  for (const Tensor part : parts) starts.push_back(starts.back() + part.dim(axis));
+  return compute(with(shape, axis, starts.back()), parts.front().type(), [&](const Index& index) {
+    return concat_element(parts, starts, index, axis, 0, parts.size());
+  });
 }
 
 }  // namespace
@@ -164,7 +185,6 @@ Tensor concat(const Tensors& parts, int axis) {
   ensure(!parts.empty(), "concatenation of nothing");
   Shape shape = parts.front().shape();
   Tensors filled;
-  Exprs starts = {0};
   for (size_t k = 0; k < parts.size(); ++k) {
     if (parts[k].rank() != std::ssize(shape)) {
       refuse("input {} has rank {}, expected {}", k, parts[k].rank(), shape.size());
@@ -174,14 +194,9 @@ Tensor concat(const Tensors& parts, int axis) {
       shape[other] = require_equal(parts[k].dim(other), shape[other],
                                    text("dimension {} of input {}", other, k));
     }
-    if (parts[k].dim(axis).as_integer() == 0) continue;
-    filled.push_back(parts[k]);
-    starts.push_back(starts.back() + parts[k].dim(axis));
+    if (parts[k].dim(axis).as_integer() != 0) filled.push_back(parts[k]);
   }
-  if (filled.size() <= 1) return filled.empty() ? parts.front() : filled.front();
-  return compute(with(shape, axis, starts.back()), parts.front().type(), [&](const Index& index) {
-    return concat_element(filled, starts, index, axis, 0, filled.size());
-  });
+  return filled.empty() ? parts.front() : join_along(filled, axis, shape);
 }
 
 Tensor reduce_axes(Primitive combine, Tensor x, const Exprs& reduced) {

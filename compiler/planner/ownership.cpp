@@ -64,6 +64,49 @@ bool is_final_use(Loop& loop, const Node& update, const Value* operand) {
   return !needed;
 }
 
+// A region may hand on its input, so along a chain of regions a result could lie in any earlier
+// buffer, and would keep them all alive. Now and then a copy ends that.
+class PlaceLimiter {
+ public:
+  void visit(Block& block) {
+    for (Node* node : std::exchange(block.nodes, {})) {
+      if (const auto* alias = node->as<Alias>()) places_[alias->output] = places(alias->source);
+      if (auto* branch = node->as<If>()) visit(*branch);
+      if (auto* loop = node->as<Loop>()) visit(*loop, block);
+      block.nodes.push_back(node);
+    }
+  }
+
+ private:
+  static constexpr int kMaxPlaces = 32;
+
+  void visit(If& branch) {
+    visit(branch.then_block);
+    visit(branch.else_block);
+    for (auto& [result, if_true, if_false] : branch.values) {
+      const int count = hand_on(if_true, branch.then_block);
+      places_[result] = count + hand_on(if_false, branch.else_block);
+    }
+  }
+
+  void visit(Loop& loop, Block& outside) {
+    for (CarriedValue& carried : loop.values) {
+      places_[carried.result] = places_[carried.argument] = hand_on(carried.initial, outside) + 1;
+    }
+    visit(loop.body);
+  }
+
+  int hand_on(Value*& value, Block& block) {
+    if (!value || value->is_sequence) return 0;
+    if (places(value) > kMaxPlaces) value = append_copy(block, value, value->device);
+    return places(value);
+  }
+
+  int places(const Value* value) const { return places_.contains(value) ? places_.at(value) : 1; }
+
+  std::unordered_map<const Value*, int> places_;  // the buffers that each may lie in, at most
+};
+
 class OwnershipSettler {
  public:
   explicit OwnershipSettler(Program& program) : program_(program), uses_(count_uses(program)) {}
@@ -182,6 +225,9 @@ Value* updated_operand(const Value& value) {
   return nullptr;
 }
 
-Ownership settle_ownership(Program& program) { return OwnershipSettler(program).settle(); }
+Ownership settle_ownership(Program& program) {
+  PlaceLimiter().visit(program.body);
+  return OwnershipSettler(program).settle();
+}
 
 }  // namespace onnxc::planner

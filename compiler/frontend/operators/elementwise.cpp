@@ -63,26 +63,27 @@ Expr combine_all(Primitive primitive, const Exprs& elements) {
   return result;
 }
 
-void lower_variadic(Op& op, FunctionRef<Expr(const Exprs&)> formula) {
+void lower_variadic(Op& op, Primitive primitive, int divisor) {
   op.has_no_effect("consumed_inputs");
-  const Tensors operands = op.inputs();
-  for (const Tensor operand : operands) {
+  constexpr size_t kMaxOperands = 32;  // of one formula, which keeps its cost bounded
+  const auto combine = [&](const Exprs& elements) { return combine_all(primitive, elements); };
+  Tensors group;
+  for (const Tensor operand : op.inputs()) {
     if (!operand) refuse("an input is omitted");
-    if (op.version() < 8) require_shape(operand, operands[0].shape(), "an input");
+    if (op.version() < 8) require_shape(operand, op.input(0).shape(), "an input");
+    if (group.size() == kMaxOperands)
+      group = {map(group, arithmetic_type(operand.type()), combine)};
+    group.push_back(operand);
   }
-  op.set_output(map(operands, operands[0].type(), formula));
+  op.set_output(map(group, op.input(0).type(),
+                    [&](const Exprs& elements) { return combine(elements) / divisor; }));
 }
 
 Lowering variadic(Primitive primitive) {
-  return [=](Op& op) {
-    lower_variadic(op, [&](const Exprs& elements) { return combine_all(primitive, elements); });
-  };
+  return [=](Op& op) { lower_variadic(op, primitive, 1); };
 }
 
-void mean(Op& op) {
-  lower_variadic(op,
-                 [&](const Exprs& terms) { return combine_all(kAdd, terms) / op.input_count(); });
-}
+void mean(Op& op) { lower_variadic(op, kAdd, op.input_count()); }
 
 void mod(Op& op) {
   const bool sign_of_dividend = op.flag("fmod");
