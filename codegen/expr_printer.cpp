@@ -135,7 +135,7 @@ std::string ExprPrinter::name(Expr expr) {
 }
 
 std::string ExprPrinter::operand(Expr expr) {
-  const std::string spelled = print(expr);
+  std::string spelled = print(expr);
   int depth = 0;
   for (const char c : spelled) {
     depth += (c == '(' || c == '[') - (c == ')' || c == ']');
@@ -281,7 +281,7 @@ void ExprPrinter::reduction_loops(Expr reduction, const Index& variables, size_t
 
 std::string ExprPrinter::print_reduction(Expr reduction) {
   const Type type = accumulator_type(reduction);
-  const std::string total = environment_.fresh_name("total");
+  std::string total = environment_.fresh_name("total");
   writer_->line("{} {} = {};", cpp_type(type), total,
                 print(identity_of(reduction->primitive, type)));
   const Index variables = variables_of(reduction);

@@ -126,7 +126,7 @@ std::string VectorPrinter::print(Expr expr) {
     return text("simd::splat({})", scalar_.print(cast(expr, kFloat32)));
   }
   if (const auto found = names_.find(expr); found != names_.end()) return found->second;
-  const std::string value = runs_in_lanes(expr, variable_) ? spell(expr) : spell_by_lane(expr);
+  std::string value = runs_in_lanes(expr, variable_) ? spell(expr) : spell_by_lane(expr);
   if (!scalar_.is_shared(expr)) return value;
   const std::string name = scalar_.environment().fresh_name("x");
   scalar_.writer().line("const {} {} = {};", lane_type(expr), name, value);

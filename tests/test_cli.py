@@ -172,7 +172,8 @@ class TestRun:
         )
 
     def test_writes_strings_sequences_and_narrow_floats(self, onnxc, model):
-        graph = """g (string[2] s, float[2,3] x) => (string[2] t, seq(float[1,3]) rows, bfloat16[2,3] b) {
+        graph = """g (string[2] s, float[2,3] x)
+            => (string[2] t, seq(float[1,3]) rows, bfloat16[2,3] b) {
             t = Identity (s)
             rows = SplitToSequence (x)
             b = Cast <to = 16> (x)
@@ -251,7 +252,8 @@ class TestVerify:
         verdict = onnxc.verify(tmp_path)
         assert verdict.passed == 1
         for name, words in {
-            "value": "test_data_set_1: output 0 'y': 2 of 6 values differ, first at [0,1]: expected 4, got 3",
+            "value": "test_data_set_1: output 0 'y': 2 of 6 values differ, "
+            "first at [0,1]: expected 4, got 3",
             "shape": "expected float32[3,2], got float32[2,3]",
             "type": "expected float64[2,3], got float32[2,3]",
             "nan": "3 of 3 values differ",

@@ -98,7 +98,8 @@ def test_every_unsupported_node_is_listed(refusal):
         17,
         """g (float[2] x, bool c) => (float[2] y) {
         [first] a = com.example.Fused (x)
-        y = If (c) <then_branch = t () => (b) { [second] b = Mish (a) }, else_branch = e () => (a) {}>
+        y = If (c) <then_branch = t () => (b) { [second] b = Mish (a) },
+            else_branch = e () => (a) {}>
         }""",
     )
     model.opset_import.add(domain="com.example", version=3)

@@ -5,6 +5,7 @@
 #include <llvm/Support/MemoryBuffer.h>
 #include <llvm/Support/Path.h>
 #include <llvm/Support/raw_ostream.h>
+#include <spawn.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
@@ -96,9 +97,11 @@ ScratchFolder::~ScratchFolder() {
 // Through rm, because a signal handler cannot safely walk a folder.
 void ScratchFolder::remove_all_and_die(int signal) {
   for (const ScratchFolder* each = newest_; each && each->owner_ == getpid(); each = each->older_) {
-    const pid_t child = vfork();
-    if (child == 0) _exit(execl("/bin/rm", "rm", "-rf", each->path_.c_str(), nullptr));
-    waitpid(child, nullptr, 0);
+    const char* const command[] = {"/bin/rm", "-rf", each->path_.c_str(), nullptr};
+    pid_t child;
+    if (!posix_spawn(&child, command[0], nullptr, nullptr, const_cast<char**>(command), environ)) {
+      waitpid(child, nullptr, 0);
+    }
   }
   std::signal(signal, SIG_DFL);
   std::raise(signal);

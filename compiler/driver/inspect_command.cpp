@@ -65,8 +65,9 @@ llvm::json::Object to_json(const Report& report) {
 
 std::string dot_string(const std::string& label) {
   const llvm::json::Value unicode = json_text(label);
+  const llvm::StringRef letters = *unicode.getAsString();
   std::string quoted = "\"";
-  for (const char letter : *unicode.getAsString()) {
+  for (const char letter : letters) {
     if (letter == '\n') {
       quoted += "\\n";
     } else if (letter == '&') {

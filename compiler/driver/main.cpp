@@ -18,8 +18,8 @@ enum ExitStatus { kSuccess = 0, kFailure = 1, kBadUsage = 2 };
 constexpr int kMostThreads = 1024;
 
 template <class T>
-void add_choice(CLI::App& command, const char* flag, T& value, std::map<std::string, T> choices,
-                const char* help) {
+void add_choice(CLI::App& command, const char* flag, T& value,
+                const std::map<std::string, T>& choices, const char* help) {
   command
       .add_option_function<std::string>(
           flag, [&value, choices](const std::string& word) { value = choices.at(word); }, help)

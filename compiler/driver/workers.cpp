@@ -91,9 +91,8 @@ class Worker {
   void start() {
     int ends[2];
     std::fflush(nullptr);
-    if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) != 0 || (process_ = fork()) < 0) {
-      refuse("cannot start a worker process: {}", std::strerror(errno));
-    }
+    process_ = socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) == 0 ? fork() : -1;
+    if (process_ < 0) refuse("cannot start a worker process: {}", std::strerror(errno));
     if (process_ == 0) {
       close(ends[0]);
       serve(ends[1], task_, seconds_);
@@ -137,7 +136,7 @@ Worker& wait_for_reply(std::vector<Worker>& workers) {
 }  // namespace
 
 void run_in_workers(size_t count, WorkerLimits limits, Task task,
-                    FunctionRef<void(size_t, Outcome)> finished) {
+                    FunctionRef<void(size_t, const Outcome&)> finished) {
   std::vector<Worker> workers(std::min<size_t>(count, limits.jobs),
                               Worker(task, limits.seconds_per_task));
   size_t next = 0;

@@ -20,6 +20,6 @@ struct WorkerLimits {
 // Runs task(0) to task(count - 1) in forked processes, so that one that throws, crashes or hangs
 // fails alone. `finished` runs in this process, which must have no other thread.
 void run_in_workers(size_t count, WorkerLimits limits, FunctionRef<std::string(size_t)> task,
-                    FunctionRef<void(size_t, Outcome)> finished);
+                    FunctionRef<void(size_t, const Outcome&)> finished);
 
 }  // namespace onnxc::driver

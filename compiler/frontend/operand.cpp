@@ -13,9 +13,10 @@ Shape fixed_sizes(Tensor tensor) {
 }
 
 Value* new_sequence(Type type, std::optional<Shape> element_shape) {
-  Value* sequence = Program::current().new_value(type, element_shape.value_or(Shape()));
+  const bool has_rank = element_shape.has_value();
+  Value* sequence = Program::current().new_value(type, std::move(element_shape).value_or(Shape()));
   sequence->is_sequence = true;
-  sequence->has_rank = element_shape.has_value();
+  sequence->has_rank = has_rank;
   return sequence;
 }
 

@@ -38,12 +38,12 @@ std::string filled_in(std::string message, const Exprs& values) {
   return message;
 }
 
-Value* new_tensor(Type type, const Shape& shape) {
+Value* new_tensor(Type type, Shape shape) {
   for (const Expr size : shape) {
     ensure(size && size.type() == kInt64 && is_host_scalar(size), "a size must be a host int64");
     if (size->bounds.high < 0) refuse("the shape {} has a negative size", to_string(shape));
   }
-  return Program::current().new_value(type, shape);
+  return Program::current().new_value(type, std::move(shape));
 }
 
 // Makes `output` a constant, or else a tensor that kernels can compute from host scalars.
@@ -276,7 +276,7 @@ CallBuilder& CallBuilder::host_only(std::string reason) {
 }
 
 Tensor CallBuilder::output(std::string name, Type type, Shape shape) {
-  return output(std::move(name), new_tensor(type, shape));
+  return output(std::move(name), new_tensor(type, std::move(shape)));
 }
 
 Tensor CallBuilder::output(std::string name, Value* value) {

@@ -59,11 +59,11 @@ Kernel kernel_on(Primitive primitive) {
 
 template <Type kType>
 struct Element;
-#define ONNXC_X(enumerator, number, name, cpp, bytes) \
-  template <>                                         \
-  struct Element<enumerator> {                        \
-    using Cpp = cpp;                                  \
-    static constexpr Type kType = enumerator;         \
+#define ONNXC_X(enumerator, number, name, cpp, bytes)          \
+  template <>                                                  \
+  struct Element<enumerator> {                                 \
+    using Cpp = cpp;                                           \
+    [[maybe_unused]] static constexpr Type kType = enumerator; \
   };
 ONNXC_ELEMENT_TYPES(ONNXC_X)
 #undef ONNXC_X

@@ -50,7 +50,9 @@ SequencePool::Chunk* SequencePool::acquire(size_t bytes) {
 }
 
 void SequencePool::release(Chunk* chunk, int64_t references) {
-  if (chunk == nullptr || (chunk->references -= references) != 0) return;
+  if (chunk == nullptr) return;
+  chunk->references -= references;
+  if (chunk->references != 0) return;
   chunk->next_free = std::exchange(chunk->pool->free_[chunk->size_class], chunk);
 }
 

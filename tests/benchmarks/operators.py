@@ -13,7 +13,7 @@ Shape = tuple[int, ...]
 
 
 def single(node: str, inputs: list[Shape], constants: dict[str, object]) -> ModelWithRuns:
-    """`node` reads x0, x1, ... and writes y. A tuple among the constants is a random tensor's shape."""
+    """`node` reads x0, x1, ... and writes y. A constant that is a tuple is a shape to fill."""
     ports = ", ".join(f"float{list(shape)} x{k}" for k, shape in enumerate(inputs))
     values = {
         name: normal(*value, scale=0.1, seed=9) if isinstance(value, tuple) else value

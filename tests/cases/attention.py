@@ -30,7 +30,8 @@ def attention_with_cache(rng):
         is_visible = np.tri(q.shape[1], k.shape[2], past_k.shape[2], bool)
         return merged(weigh(np.where(is_visible, scores_of(by_heads(q, 6), k), -np.inf), v)), k, v
 
-    node = 'y, keys, values = Attention<q_num_heads=6, kv_num_heads=2, is_causal=1>(q, k, v, "", pk, pv)'
+    node = """y, keys, values = Attention<q_num_heads=6, kv_num_heads=2, is_causal=1>
+        (q, k, v, "", pk, pv)"""
     feeds = [
         [uniform(rng, b, s, width) for width in (48, 16, 10)]
         + [uniform(rng, b, 2, past, width) for width in (8, 5)]
@@ -62,7 +63,7 @@ def attention_masks(rng):
         'padded = Attention(q, k, k, "", "", "", n)': keeping(
             lambda m, n: np.arange(m.shape[2]) < n[:, None, None, None]
         ),
-        'y, "", "", scores = Attention<softcap=0.5, qk_matmul_output_mode=2>(q, k, k, m)': precisely(
+        'y, "", "", qk = Attention<softcap=0.5, qk_matmul_output_mode=2>(q, k, k, m)': precisely(
             capped
         ),
     }

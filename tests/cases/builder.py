@@ -70,7 +70,7 @@ class Builder:
         """Adds a node whose results, a tuple if there are several, are reference(*inputs).
 
         An input is a Value, None, or the contents of a constant, and a result of None is left out.
-        The reference works in float64, and its float64 results take the type of the first float input.
+        The reference works in float64, and such results take the type of the first float input.
         """
         values = [x if x is None or isinstance(x, Value) else self.constant(x) for x in inputs]
         given = [value for value in values if value is not None]

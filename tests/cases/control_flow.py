@@ -120,7 +120,8 @@ def loop_swaps_and_passes(rng):
         """g (int64 trips, float[N] a, float[M] b, float[N] c)
             => (float[?] a2, float[?] b2, float[N] c2, float[N] d2, float[N] e2, float[?,N] seen) {
         a2, b2, c2, d2, e2, seen = Loop (trips, "", a, b, c, c, c) <body = body
-                (int64 i, bool go, p, q, kept, replaced, twin) => (stop, q, doubled, kept, a, sum, sum) {
+                (int64 i, bool go, p, q, kept, replaced, twin)
+                    => (stop, q, doubled, kept, a, sum, sum) {
             stop = Not (go)
             doubled = Add (p, p)
             sum = Add (twin, replaced)
@@ -144,7 +145,8 @@ def loop_swaps_and_passes(rng):
 def loop_exits_on_data(rng):
     model = parse(
         16,
-        """g (float[N] x, float limit) => (float[N] y, int64 count, float[?,N] history, int64[?] odd) {
+        """g (float[N] x, float limit)
+            => (float[N] y, int64 count, float[?,N] history, int64[?] odd) {
         y, count, history, odd = Loop ("", yes, x, zero) <body = body
                 (int64 i, bool go, float[N] v, int64 n) => (again, grown, next, v, parity) {
             grown = Add (v, v)
@@ -212,7 +214,8 @@ def recurrence(rng):
     model = parse(
         21,
         """g (int64 trips, float[B,8] x) => (float[?,8] last, float[?,?,8] all) {
-        last, all = Loop (trips, yes, start) <body = body (int64 i, bool go, s) => (go, next, next) {
+        last, all = Loop (trips, yes, start) <body = body (int64 i, bool go, s)
+            => (go, next, next) {
             weights = Transpose (w)
             product = MatMul (s, weights)
             shifted = Add (product, x)
@@ -272,7 +275,8 @@ def scans(rng):
 def scan_with_batches(rng):
     model = parse(
         8,
-        """g (int64[B] lengths, float[B,2] s0, float[B,T,2] x) => (float[B,2] last, float[B,T,2] y) {
+        """g (int64[B] lengths, float[B,2] s0, float[B,T,2] x)
+            => (float[B,2] last, float[B,T,2] y) {
         last, y = Scan (lengths, s0, x) <num_scan_inputs=1, directions=[1],
                 body = body (float[2] s, float[2] v) => (float[2] next, float[2] seen) {
             next = Add (s, v)

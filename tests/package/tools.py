@@ -34,6 +34,13 @@ def run(*command, status=0, cwd=None, **environment):
     return result.stdout
 
 
+def tidy(source, *include_folders):
+    """For a source that ./dev lint cannot check, as it includes a generated header."""
+    standard = "-std=c11" if source.suffix == ".c" else "-std=c++20"
+    includes = [f"-isystem{folder}" for folder in include_folders]
+    run("clang-tidy", "--quiet", source, "--", standard, *includes)
+
+
 def configure(prefix, source, build, *options, generator="Ninja", status=0):
     options = "-G", generator, f"-Donnxc_ROOT={prefix}", *options
     return run("cmake", "-S", source, "-B", build, *options, status=status)

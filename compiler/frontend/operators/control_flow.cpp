@@ -62,7 +62,7 @@ void loop(Op& op) {
 
 // An attribute with an entry for each scan input or output, all 0 by default.
 std::vector<int64_t> entries(Op& op, const std::string& name, size_t count) {
-  const std::vector<int64_t> values = op.integers(name);
+  std::vector<int64_t> values = op.integers(name);
   if (values.empty()) return std::vector<int64_t>(count);
   if (values.size() != count) refuse("{} has {} entries, expected {}", name, values.size(), count);
   return values;

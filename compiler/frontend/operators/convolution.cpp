@@ -126,7 +126,7 @@ void conv_transpose(Op& op) {
 }
 
 // x[image, channel] at a fractional position, by linear interpolation with zeros outside.
-Expr sample_linearly(Tensor x, Index index, const Exprs& position) {
+Expr sample_linearly(Tensor x, const Index& index, const Exprs& position) {
   const int axis = static_cast<int>(index.size());
   if (axis == x.rank()) {
     const Expr inside = is_inside(subrange(index, 2, axis), subrange(x.shape(), 2, axis));
