@@ -1,7 +1,10 @@
 #include <algorithm>
 
+#include "codegen/boundary.h"
 #include "codegen/kernel.h"
+#include "codegen/lanes.h"
 #include "codegen/vector_printer.h"
+#include "compiler/ir/shared_term.h"
 #include "compiler/ir/tensor_ops.h"
 #include "compiler/support/strings.h"
 
@@ -17,11 +20,11 @@ constexpr int64_t kGrainCost = 1 << 16;
 constexpr double kLongReduction = 64;
 constexpr int kMaxLoopVersions = 24;
 
+double trips_of(Expr reduction) { return estimate(product(extents_of(variables_of(reduction)))); }
+
 bool walks_memory(Expr body, Expr variable) {
-  return std::ranges::any_of(find_all(body, Kind::kLoad), [&](Expr load) {
-    const Expr stride = stride_of(offset_of(load), variable);
-    return stride && stride.as_integer() == 1;
-  });
+  return std::ranges::any_of(find_all(body, Kind::kLoad),
+                             [&](Expr load) { return is_contiguous(offset_of(load), variable); });
 }
 
 bool runs_along_lanes(Expr reduction) {
@@ -35,12 +38,15 @@ class CpuPrinter : public ExprPrinter {
   using ExprPrinter::ExprPrinter;
 
   bool uses_vectors = false;
+  // The reduction that also stores each of its terms, as the load `kept_term` will find it.
+  Expr keeping;
+  Expr kept_term;
 
  private:
   Type accumulator_type(Expr reduction) const override {
-    const bool is_long_sum =
-        reduction.type() == kFloat32 && reduction->primitive == Primitive::kAdd &&
-        estimate(product(extents_of(variables_of(reduction)))) >= kLongReduction;
+    const bool is_long_sum = reduction.type() == kFloat32 &&
+                             reduction->primitive == Primitive::kAdd &&
+                             trips_of(reduction) >= kLongReduction;
     return is_long_sum ? kFloat64 : reduction.type();
   }
 
@@ -51,13 +57,15 @@ class CpuPrinter : public ExprPrinter {
     const Expr inner = outer.back();
     outer.pop_back();
     const int unroll = estimate(extent_of(inner)) >= kLongReduction ? 4 : 1;
-    const std::string totals = environment().fresh_name("totals");
-    const std::string start =
-        text("simd::splat({})", print(identity_of(reduction->primitive, kFloat32)));
-    writer().line("simd::Float {}[] = {{{}}};", totals, join(std::vector(unroll, start)));
+    const std::string totals = declare_totals(*this, reduction, unroll);
     reduction_loops(reduction, outer, 0, [&] {
-      vector_loop(*this, inner, "0", name(extent_of(inner)), may_have_tail(inner), unroll,
+      vector_loop(*this, {inner, "0", name(extent_of(inner)), may_have_tail(inner), unroll},
                   [&](VectorPrinter& lanes, const std::string& place) {
+                    if (reduction == keeping) {
+                      lanes.name(reduction->operands[0]);
+                      lanes.store(address(kept_term->value, offset_of(kept_term)),
+                                  reduction->operands[0]);
+                    }
                     const std::string total = text("{}[{}]", totals, place);
                     writer().line("{} = {};", total, lanes.accumulate(reduction, total));
                   });
@@ -70,41 +78,22 @@ class CpuPrinter : public ExprPrinter {
   }
 };
 
-// A comparison that picks between loads, and holds on one side of a point along the loop.
-struct Boundary {
-  Expr condition;
-  Expr first_after;  // null when the condition does not vary along the loop
-  bool holds_before = true;
-};
-
-std::optional<Boundary> boundary_in(Expr condition, Expr variable) {
-  if (!depends_on(condition, variable)) return Boundary{condition};
-  if (is_apply(condition, Primitive::kAnd) || is_apply(condition, Primitive::kOr)) {
-    const auto left = boundary_in(condition->operands[0], variable);
-    return left ? left : boundary_in(condition->operands[1], variable);
+// For a copy that reads along another loop than it writes, moves that loop next to the innermost.
+bool arrange_transpose(LoopNest& nest) {
+  if (nest.value->kind != Kind::kLoad || size_of(nest.value.type()) != 4 || nest.loops.empty() ||
+      !nest.independent || !as_affine(offset_of(nest.value), nest.loops) ||
+      !as_affine(nest.offset, nest.loops) || !is_contiguous(nest.offset, nest.loops.back())) {
+    return false;
   }
-  const bool strict = is_apply(condition, Primitive::kLess);
-  if (!(strict || is_apply(condition, Primitive::kLessEqual)) ||
-      !std::ranges::all_of(condition->operands, is_index)) {
-    return std::nullopt;
-  }
-  const Expr margin = condition->operands[1] - condition->operands[0] - (strict ? 1 : 0);
-  const Expr stride = stride_of(margin, variable);
-  if (!stride || !stride.as_integer() || stride.as_integer() == 0) return std::nullopt;
-  const Expr start = substitute(margin, {variable}, {0});
-  if (*stride.as_integer() < 0) return Boundary{condition, floor_div(start, -stride) + 1, true};
-  return Boundary{condition, ceil_div(-start, stride), false};
-}
-
-std::optional<Boundary> find_boundary(Expr value, Expr variable) {
-  std::optional<Boundary> found;
-  walk(value, [&](Expr part) {
-    if (found || !depends_on(part, variable) || part->kind == Kind::kReduce) return false;
-    if (part->kind != Kind::kSelect) return part->has_load;
-    if (part->has_load) found = boundary_in(part->operands[0], variable);
-    return false;  // conditions within its sides may rely on this one
+  const auto last = nest.loops.end() - 1;
+  const auto is_long = [](Expr loop) { return estimate(extent_of(loop)) >= 4; };
+  const auto reading = std::find_if(nest.loops.begin(), last, [&](Expr loop) {
+    return is_long(loop) && is_contiguous(offset_of(nest.value), loop);
   });
-  return found;
+  if (reading == last || !is_long(*last) || is_contiguous(offset_of(nest.value), *last))
+    return false;
+  std::rotate(reading, reading + 1, last);
+  return true;
 }
 
 // The range of a loop that differs from its whole extent.
@@ -120,10 +109,12 @@ class CpuSchedule {
       const Expr old = load_flat(const_cast<Value*>(nest_.output), nest_.offset);
       nest_.value = cast(apply(*nest_.combine, old, nest_.value), old.type());
     }
-    for (const Expr expr : {nest_.condition, nest_.offset, nest_.value}) printer_.will_print(expr);
   }
 
   void emit_kernel(const LaunchSite& site) {
+    transposes_ = arrange_transpose(nest_);
+    keep_shared_term();
+    announce();
     for (const Expr extent : extents_of(nest_.loops)) {
       if (extent->bounds.low <= 0) body_.line("if ({} <= 0) return;", printer_.print(extent));
     }
@@ -146,6 +137,7 @@ class CpuSchedule {
   }
 
   std::string emit_epilogue(const LaunchSite& site) {
+    announce();
     ranges_[nest_.loops[0]] = {"row_begin", "row_end"};
     ranges_[nest_.loops[1]] = {"begin", "end"};
     emit_loops(0);
@@ -153,6 +145,28 @@ class CpuSchedule {
   }
 
  private:
+  void announce() {
+    for (const Expr expr : {nest_.condition, nest_.offset, nest_.value}) printer_.will_print(expr);
+  }
+
+  // The output row holds a costly term, such as softmax's exponential, between its two uses.
+  void keep_shared_term() {
+    if (!nest_.independent || nest_.loops.empty() || nest_.output->type != kFloat32) return;
+    const Expr variable = nest_.loops.back();
+    const auto shared = find_shared_term(nest_.value, variable);
+    if (!shared || !runs_along_lanes(shared->reduction) || !is_contiguous(nest_.offset, variable) ||
+        level_of(shared->reduction, nest_.loops) + 1 != nest_.loops.size() ||
+        shared->term->kind == Kind::kLoad) {
+      return;
+    }
+    const Expr kept = load_flat(const_cast<Value*>(nest_.output), nest_.offset);
+    printer_.keeping = shared->reduction;
+    printer_.kept_term = substitute(kept, {variable}, variables_of(shared->reduction));
+    nest_.value = rewrite(nest_.value, [&](Expr part) {
+      return part == shared->term ? kept : part->kind == Kind::kReduce ? part : Expr();
+    });
+  }
+
   // Returns the call.
   std::string define(const LaunchSite& site, const std::vector<std::string>& bounds) {
     std::vector<std::string> declarations = parameters_.declarations();
@@ -189,7 +203,7 @@ class CpuSchedule {
     if (!nest_.independent || extents.empty()) return 0;
     const auto count = product(extents).as_integer();
     if (count && static_cast<double>(*count) * element_cost() < 2 * kGrainCost) return 0;
-    size_t most = std::max<size_t>(extents.size() - 1, 1);
+    size_t most = std::max<size_t>(extents.size() - (transposes_ ? 2 : 1), 1);
     for (const Expr reduction : find_all(nest_.value, Kind::kReduce)) {
       most = std::min(most, level_of(reduction, nest_.loops));
     }
@@ -220,6 +234,7 @@ class CpuSchedule {
       return emit_if(nest_.condition, [&] { emit_store(nest_.value); });
     const Expr variable = nest_.loops[level];
     const Range range = ranges_[variable];
+    if (transposes_ && level + 2 == nest_.loops.size()) return emit_transpose(variable, range);
     printer_.hoist(nest_.condition, true);
     printer_.hoist(nest_.value, proven(nest_.condition));
     if (level + 1 < nest_.loops.size() || depends_on(nest_.condition, variable)) {
@@ -285,18 +300,28 @@ class CpuSchedule {
 
   void emit_innermost(Expr value, const Range& range) {
     const Expr variable = nest_.loops.back();
-    const Expr stride = stride_of(nest_.offset, variable);
-    const bool contiguous = stride && stride.as_integer() == 1;
+    const bool contiguous = is_contiguous(nest_.offset, variable);
     if (contiguous && is_long_copy(value)) return emit_copy(value, range);
     if (!contiguous || !worth_vectorizing(value, variable) || prefers_reduction_lanes(value)) {
       return printer_.loop(variable, [&] { emit_store(value); }, range.begin, range.end);
     }
     printer_.uses_vectors = true;
-    vector_loop(printer_, variable, range.begin, end_of(range),
-                !range.end.empty() || may_have_tail(variable), 1,
-                [&](VectorPrinter& lanes, const std::string&) {
-                  lanes.store(printer_.address(nest_.output, nest_.offset), value);
-                });
+    VectorLoop loop = {variable, range.begin, end_of(range),
+                       !range.end.empty() || may_have_tail(variable)};
+    interleave_reductions(loop, stored_lanes(value));
+    vector_loop(printer_, loop, [&](VectorPrinter& lanes, const std::string&) {
+      lanes.store(printer_.address(nest_.output, nest_.offset), value);
+    });
+  }
+
+  // Several vectors of a column sum at once hide its latency, and read whole stretches of each row.
+  void interleave_reductions(VectorLoop& loop, Expr value) const {
+    const Exprs reductions = ready_reductions(printer_, value, loop.variable);
+    const double vectors = estimate(extent_of(loop.variable)) / kMaxLanes;
+    if (vectors >= 2 && std::ranges::any_of(reductions, [](Expr x) { return trips_of(x) >= 16; })) {
+      loop.unroll = vectors >= 8 ? 8 : vectors >= 4 ? 4 : 2;
+      loop.interleaved = reductions;
+    }
   }
 
   bool prefers_reduction_lanes(Expr value) const {
@@ -310,8 +335,7 @@ class CpuSchedule {
   bool is_long_copy(Expr value) const {
     const Expr variable = nest_.loops.back();
     if (value->kind != Kind::kLoad || value->value == nest_.output) return false;
-    const Expr stride = stride_of(offset_of(value), variable);
-    return stride && stride.as_integer() == 1 && estimate(extent_of(variable)) >= 16;
+    return is_contiguous(offset_of(value), variable) && estimate(extent_of(variable)) >= 16;
   }
 
   void emit_copy(Expr load, const Range& range) {
@@ -324,8 +348,26 @@ class CpuSchedule {
                end, range.begin);
   }
 
+  void emit_transpose(Expr row, const Range& range) {
+    const Expr column = nest_.loops.back();
+    const Expr source = offset_of(nest_.value);
+    const ExprPrinter::NameScope scope(printer_);
+    printer_.uses_vectors = true;
+    printer_.bind(row, range.begin);
+    printer_.bind(column, "0");
+    const std::vector arguments = {
+        printer_.address(nest_.output, nest_.offset),
+        printer_.print(stride_of(nest_.offset, row)),
+        printer_.address(nest_.value->value, source),
+        printer_.print(stride_of(source, column)),
+        range.end.empty() ? printer_.print(extent_of(row)) : range.end + " - " + range.begin,
+        printer_.print(extent_of(column))};
+    body_.line("simd::transpose({});", join(arguments));
+  }
+
   LoopNest nest_;
   KernelParameters parameters_;
+  bool transposes_ = false;
   Writer body_;
   CpuPrinter printer_{body_, parameters_};
   std::unordered_map<Expr, Range> ranges_;

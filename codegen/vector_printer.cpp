@@ -2,8 +2,10 @@
 
 #include <algorithm>
 #include <cmath>
+#include <unordered_set>
 
-#include "compiler/ir/interval.h"
+#include "codegen/boundary.h"
+#include "codegen/lanes.h"
 #include "compiler/support/strings.h"
 
 namespace onnxc::codegen {
@@ -13,77 +15,8 @@ using enum Primitive;
 
 namespace {
 
-constexpr int64_t kMaxLanes = 16;
-constexpr Interval kExactInFloat = {-(1 << 24), 1 << 24};
-
-bool fits_lane(Expr expr) {
-  return expr.type() == kFloat32 || expr.type() == kBool ||
-         (is_integer(expr.type()) && contains(kExactInFloat, expr->bounds));
-}
-
-bool is_byte(Type type) { return type == kInt8 || type == kUInt8; }
-
-bool has_vector_form(Expr expr) {
-  const Primitive primitive = expr->primitive;
-  const auto among = [&](std::initializer_list<Primitive> list) {
-    return std::ranges::find(list, primitive) != list.end();
-  };
-  const Type type = expr->operands[0].type();
-  if (type == kBool) return among({kAnd, kOr, kNot});
-  if (is_comparison(primitive) || among({kMin, kMax})) return true;
-  // Narrow integers wrap around, which float lanes would not.
-  if (is_integer(type)) return bit_width(type) >= 32 && among({kAdd, kSub, kMul});
-  return among({kNeg, kAbs, kFloor, kCeil, kRound, kSqrt, kExp, kExpm1, kLog, kLog1p, kSigmoid,
-                kErf, kTanh, kSin, kCos, kAdd, kSub, kMul, kDiv});
-}
-
-// Whether evaluating it where a select did not choose it would do no harm.
-bool is_harmless(Expr expr) {
-  return !expr->has_check && std::ranges::all_of(find_all(expr, Kind::kLoad), [](Expr load) {
-    const Expr offset = offset_of(load);
-    return proven(0 <= offset && offset < product(load->value->shape));
-  });
-}
-
-bool is_contiguous(Expr load, Expr variable) {
-  const Expr stride = stride_of(offset_of(load), variable);
-  return stride && stride.as_integer() == 1;
-}
-
-// Whether the lanes can do the outermost step of an expression that varies.
-bool runs_in_lanes(Expr expr, Expr variable) {
-  const Exprs& parts = expr->operands;
-  if (expr->kind == Kind::kLoad) {
-    if (expr.type() == kFloat32) return static_cast<bool>(stride_of(offset_of(expr), variable));
-    return fits_lane(expr) && size_of(expr.type()) == 1 && bit_width(expr.type()) == 8 &&
-           is_contiguous(expr, variable);
-  }
-  if (!fits_lane(expr)) return false;
-  switch (expr->kind) {
-    case Kind::kVariable: return true;
-    case Kind::kApply: return std::ranges::all_of(parts, fits_lane) && has_vector_form(expr);
-    case Kind::kCast:
-      if (expr.type() == kFloat32 && parts[0].type() == kInt32 && parts[0]->kind == Kind::kLoad) {
-        return is_contiguous(parts[0], variable);
-      }
-      return fits_lane(parts[0]) &&
-             (!is_integer(expr.type()) || contains(range_of(expr.type()), parts[0]->bounds));
-    case Kind::kSelect:
-      return !depends_on(parts[0], variable) || (is_harmless(parts[1]) && is_harmless(parts[2]));
-    case Kind::kReduce:
-      return expr.type() == kFloat32 && std::ranges::none_of(variables_of(expr), [&](Expr inner) {
-               return depends_on(inner, variable);
-             });
-    default: return false;
-  }
-}
-
-// The float that a quantising store rounds, else the value itself.
-Expr stored_lanes(Expr value) {
-  const bool quantizes =
-      value->kind == Kind::kCast && is_byte(value.type()) && value->operands[0].type() == kFloat32;
-  return quantizes ? value->operands[0] : value;
-}
+// Loops this short are written out, which turns most bounds of a window into constants.
+constexpr int64_t kMostUnrolledTrips = 5;
 
 const char* lane_type(Expr expr) { return expr.type() == kBool ? "simd::Mask" : "simd::Float"; }
 
@@ -91,32 +24,39 @@ std::string to_mask(const std::string& lanes) {
   return text("simd::not_equal({}, simd::splat(0))", lanes);
 }
 
-}  // namespace
-
-bool worth_vectorizing(Expr expr, Expr variable) {
-  expr = stored_lanes(expr);
-  if (expr.type() != kFloat32 || estimate(extent_of(variable)) < 4) return false;
-  double gained = 1;
-  double by_lane = 0;
-  walk(expr, [&](Expr part) {
-    if (!depends_on(part, variable)) return false;
-    if (!runs_in_lanes(part, variable)) {
-      by_lane += 3;
-      return false;
-    }
-    if (part->kind == Kind::kApply) gained += info(part->primitive).cost;
-    if (part->kind == Kind::kReduce) gained += 2;
-    return part->kind != Kind::kLoad &&
-           !(part->kind == Kind::kCast && !fits_lane(part->operands[0]));
-  });
-  return gained > by_lane;
+void each_term(ExprPrinter& scalar, const Index& variables, size_t level,
+               FunctionRef<void()> body) {
+  if (level == variables.size()) return body();
+  const int64_t trips = extent_of(variables[level]).as_integer().value_or(INT64_MAX);
+  if (level + 1 == variables.size() && trips <= kMostUnrolledTrips) {
+    scalar.writer().line("HWY_UNROLL({})", trips);
+  }
+  scalar.loop(variables[level], [&] { each_term(scalar, variables, level + 1, body); });
 }
 
-bool may_have_tail(Expr variable) {
-  return floor_mod(extent_of(variable), kMaxLanes).as_integer() != 0;
+}  // namespace
+
+Exprs ready_reductions(const ExprPrinter& scalar, Expr expr, Expr variable) {
+  Exprs found;
+  std::unordered_set<Expr> seen;
+  const auto visit = [&](const auto& self, Expr part) -> void {
+    if (!part->has_reduce || !depends_on(part, variable) || !seen.insert(part).second ||
+        !runs_in_lanes(part, variable)) {
+      return;
+    }
+    if (part->kind == Kind::kSelect) return self(self, part->operands[0]);
+    for (const Expr operand : part->operands) self(self, operand);
+    const auto is_bound = [&](Expr each) { return each == variable || scalar.is_named(each); };
+    if (part->kind == Kind::kReduce && std::ranges::all_of(part->variables, is_bound)) {
+      found.push_back(part);
+    }
+  };
+  visit(visit, expr);
+  return found;
 }
 
 std::string VectorPrinter::with_count(const std::string& arguments) const {
+  if (!span_.empty()) return arguments + ", " + span_;
   return count_.empty() ? arguments : arguments + ", " + count_;
 }
 
@@ -126,9 +66,17 @@ std::string VectorPrinter::print(Expr expr) {
     return text("simd::splat({})", scalar_.print(cast(expr, kFloat32)));
   }
   if (const auto found = names_.find(expr); found != names_.end()) return found->second;
-  std::string value = runs_in_lanes(expr, variable_) ? spell(expr) : spell_by_lane(expr);
-  if (!scalar_.is_shared(expr)) return value;
-  const std::string name = scalar_.environment().fresh_name("x");
+  const std::string value = runs_in_lanes(expr, variable_) ? spell(expr) : spell_by_lane(expr);
+  return scalar_.is_shared(expr) ? define(expr, value) : value;
+}
+
+void VectorPrinter::name(Expr expr) {
+  const std::string value = print(expr);
+  if (!names_.contains(expr)) define(expr, value);
+}
+
+std::string VectorPrinter::define(Expr expr, const std::string& value) {
+  std::string name = scalar_.environment().fresh_name("x");
   scalar_.writer().line("const {} {} = {};", lane_type(expr), name, value);
   return names_[expr] = name;
 }
@@ -152,11 +100,8 @@ std::string VectorPrinter::spell(Expr expr) {
 
 std::string VectorPrinter::spell_load(Expr load) {
   const std::string address = scalar_.address(load->value, offset_of(load));
-  if (load.type() == kBool) {
-    return to_mask(
-        text("simd::load({})", with_count(text("reinterpret_cast<const uint8_t*>({})", address))));
-  }
-  if (is_contiguous(load, variable_)) return text("simd::load({})", with_count(address));
+  if (load.type() == kBool) return to_mask(text("simd::load({})", with_count(address)));
+  if (is_contiguous(offset_of(load), variable_)) return text("simd::load({})", with_count(address));
   const std::string stride = scalar_.print(stride_of(offset_of(load), variable_));
   return text("simd::load_strided({})", with_count(address + ", " + stride));
 }
@@ -175,6 +120,7 @@ std::string VectorPrinter::spell_apply(Expr expr) {
 
 std::string VectorPrinter::spell_select(Expr expr) {
   const Exprs& parts = expr->operands;
+  if (selects_span(expr, variable_)) return spell_span(expr);
   if (depends_on(parts[0], variable_)) {
     const std::string mask = print(parts[0]);
     const std::string if_true = print(parts[1]);
@@ -197,23 +143,52 @@ std::string VectorPrinter::spell_select(Expr expr) {
   return result;
 }
 
+std::string VectorPrinter::spell_span(Expr select) {
+  Expr fixed = boolean(true);
+  Expr begin = 0;
+  Expr end = kMaxLanes;
+  for (const Boundary& each :
+       as_boundaries(select->operands[0], variable_).value_or(std::vector<Boundary>())) {
+    if (!each.first_after) {
+      fixed = fixed && each.condition;
+    } else if (each.holds_before) {
+      end = min(end, each.first_after - variable_);
+    } else {
+      begin = max(begin, each.first_after - variable_);
+    }
+  }
+  Writer& writer = scalar_.writer();
+  const std::string result = scalar_.environment().fresh_name("x");
+  writer.line("simd::Float {} = {};", result, print(select->operands[2]));
+  VectorPrinter inside = *this;
+  inside.span_ = scalar_.environment().fresh_name("span");
+  const std::string bounds =
+      join(Exprs{begin, end}, ", ", [&](Expr x) { return scalar_.print(x); });
+  writer.line("const simd::Span {} = simd::span({});", inside.span_, with_count(bounds));
+  const auto branch =
+      writer.open(text("if ({0}{1}.begin < {1}.end)",
+                       proven(fixed) ? "" : text("({}) && ", scalar_.print(fixed)), inside.span_));
+  const ExprPrinter::NameScope scope(scalar_);
+  writer.line("{0} = simd::select(simd::within({1}), {2}, {0});", result, inside.span_,
+              inside.print(select->operands[1]));
+  return result;
+}
+
 std::string VectorPrinter::fold_into(const std::string& total, Expr reduction) {
   return text("simd::{}({}, {})", info(reduction->primitive).name, total,
               print(reduction->operands[0]));
 }
 
 std::string VectorPrinter::spell_reduction(Expr reduction) {
+  for (const Expr invariant : ready_reductions(scalar_, reduction->operands[0], variable_)) {
+    name(invariant);
+  }
   const std::string total = scalar_.environment().fresh_name("total");
   scalar_.writer().line("simd::Float {} = {};", total,
                         print(identity_of(reduction->primitive, kFloat32)));
-  const Index variables = variables_of(reduction);
-  const auto nest = [&](const auto& self, size_t level) -> void {
-    if (level < variables.size()) {
-      return scalar_.loop(variables[level], [&] { self(self, level + 1); });
-    }
+  each_term(scalar_, variables_of(reduction), 0, [&] {
     scalar_.writer().line("{} = {};", total, VectorPrinter(*this).fold_into(total, reduction));
-  };
-  nest(nest, 0);
+  });
   return total;
 }
 
@@ -221,6 +196,7 @@ std::string VectorPrinter::spell_by_lane(Expr expr) {
   Writer& writer = scalar_.writer();
   const std::string lanes = scalar_.environment().fresh_name("lanes");
   writer.line("float {}[simd::kLanes] = {{}};", lanes);
+  const std::string count = count_.empty() ? "simd::kLanes" : count_;
   const Expr lane = new_variable(kMaxLanes);
   const Expr element = cast(substitute(expr, {variable_}, {variable_ + lane}), kFloat32);
   scalar_.loop(
@@ -229,18 +205,14 @@ std::string VectorPrinter::spell_by_lane(Expr expr) {
         const std::string value = scalar_.print(element);
         writer.line("{}[{}] = {};", lanes, scalar_.print(lane), value);
       },
-      "0", count_.empty() ? "simd::kLanes" : count_);
+      span_.empty() ? "0" : span_ + ".begin", span_.empty() ? count : span_ + ".end");
   const std::string vector = text("simd::load({})", lanes);
   return expr.type() == kBool ? to_mask(vector) : vector;
 }
 
 void VectorPrinter::store(const std::string& address, Expr value) {
-  Expr lanes = stored_lanes(value);
-  if (lanes != value) {
-    const Interval range = range_of(value.type());
-    lanes = select(eq(lanes, lanes), clamp(lanes, range.low, range.high), 0);
-    scalar_.will_print(lanes);
-  }
+  const Expr lanes = stored_lanes(value);
+  if (lanes != value) scalar_.will_print_instead(lanes);
   scalar_.writer().line("simd::store({});", with_count(address + ", " + print(lanes)));
 }
 
@@ -249,36 +221,63 @@ std::string VectorPrinter::accumulate(Expr reduction, const std::string& total) 
   return count_.empty() ? all : text("simd::select(simd::first({}), {}, {})", count_, all, total);
 }
 
-void vector_loop(ExprPrinter& scalar, Expr variable, const std::string& begin,
-                 const std::string& end, bool may_have_tail, int unroll,
+void vector_loop(ExprPrinter& scalar, const VectorLoop& loop,
                  FunctionRef<void(VectorPrinter&, const std::string&)> body) {
   Writer& writer = scalar.writer();
-  const auto step = [&](const std::string& first, const std::string& count,
-                        const std::string& place) {
-    const ExprPrinter::NameScope scope(scalar);
-    scalar.bind(variable, first);
-    VectorPrinter lanes(scalar, variable, count);
-    body(lanes, place);
-  };
   const std::string at = scalar.environment().fresh_name("i");
-  writer.line("int64_t {} = {};", at, begin);
-  if (unroll > 1) {
-    const auto blocks = writer.open(text(
-        "for (; {0} + {1} * simd::kLanes <= {2}; {0} += {1} * simd::kLanes)", at, unroll, end));
+  const auto step = [&](const std::string& first, const std::string& count,
+                        FunctionRef<void(VectorPrinter&)> print) {
+    const ExprPrinter::NameScope scope(scalar);
+    scalar.bind(loop.variable, first);
+    VectorPrinter lanes(scalar, loop.variable, count);
+    print(lanes);
+  };
+  writer.line("int64_t {} = {};", at, loop.begin);
+  if (loop.unroll > 1) {
+    const auto blocks =
+        writer.open(text("for (; {0} + {1} * simd::kLanes <= {2}; {0} += {1} * simd::kLanes)", at,
+                         loop.unroll, loop.end));
     const std::string place = scalar.environment().fresh_name("u");
-    writer.line("HWY_UNROLL({})", unroll);
-    const auto places = writer.open(text("for (int {0} = 0; {0} < {1}; ++{0})", place, unroll));
-    step(text("({} + {} * simd::kLanes)", at, place), "", place);
+    std::vector<std::pair<Expr, std::string>> finished;
+    const auto each_place = [&](FunctionRef<void(VectorPrinter&)> print) {
+      writer.line("HWY_UNROLL({})", loop.unroll);
+      const auto places =
+          writer.open(text("for (int {0} = 0; {0} < {1}; ++{0})", place, loop.unroll));
+      step(text("({} + {} * simd::kLanes)", at, place), "", [&](VectorPrinter& lanes) {
+        for (const auto& [reduction, total] : finished) lanes.bind(reduction, total);
+        print(lanes);
+      });
+    };
+    for (const Expr reduction : loop.interleaved) {
+      const std::string totals = declare_totals(scalar, reduction, loop.unroll);
+      const std::string total = text("{}[{}]", totals, place);
+      each_term(scalar, variables_of(reduction), 0, [&] {
+        each_place([&](VectorPrinter& lanes) {
+          writer.line("{} = {};", total, lanes.accumulate(reduction, total));
+        });
+      });
+      finished.emplace_back(reduction, total);
+    }
+    each_place([&](VectorPrinter& lanes) { body(lanes, place); });
   }
+  const auto alone = [&](VectorPrinter& lanes) { body(lanes, "0"); };
   {
     const auto whole =
-        writer.open(text("for (; {0} + simd::kLanes <= {1}; {0} += simd::kLanes)", at, end));
-    step(at, "", "0");
+        writer.open(text("for (; {0} + simd::kLanes <= {1}; {0} += simd::kLanes)", at, loop.end));
+    step(at, "", alone);
   }
-  if (may_have_tail) {
-    const auto tail = writer.open(text("if ({} < {})", at, end));
-    step(at, text("{} - {}", end, at), "0");
+  if (loop.may_have_tail) {
+    const auto tail = writer.open(text("if ({} < {})", at, loop.end));
+    step(at, text("{} - {}", loop.end, at), alone);
   }
+}
+
+std::string declare_totals(ExprPrinter& scalar, Expr reduction, int count) {
+  const std::string totals = scalar.environment().fresh_name("totals");
+  const std::string start =
+      text("simd::splat({})", scalar.print(identity_of(reduction->primitive, kFloat32)));
+  scalar.writer().line("simd::Float {}[] = {{{}}};", totals, join(std::vector(count, start)));
+  return totals;
 }
 
 }  // namespace onnxc::codegen

@@ -7,12 +7,8 @@
 
 namespace onnxc::codegen {
 
-// Whether evaluating `expr` for consecutive values of `variable` at once is possible and pays.
-bool worth_vectorizing(ir::Expr expr, ir::Expr variable);
-
-// Prints an expression for consecutive values of one loop variable, on onnxc/cpu/simd.h. Numbers
-// travel in float lanes and bools in masks. What does not vary goes to the scalar printer, and
-// what the lanes cannot do is worked out one lane at a time.
+// Prints an expression for consecutive values of one loop variable, on onnxc/cpu/simd.h. What
+// does not vary goes to the scalar printer, and what the lanes cannot do goes one lane at a time.
 class VectorPrinter {
  public:
   // `variable` is bound to the first lane. `count` names how many lanes are in use, if not all.
@@ -20,15 +16,19 @@ class VectorPrinter {
       : scalar_(scalar), variable_(variable), count_(std::move(count)) {}
 
   std::string print(ir::Expr expr);
+  void name(ir::Expr expr);  // prints it into a variable, unless it has one
+  void bind(ir::Expr expr, std::string name) { names_[expr] = std::move(name); }
   void store(const std::string& address, ir::Expr value);
   // `total` combined with the term of a reduction along the lanes.
   std::string accumulate(ir::Expr reduction, const std::string& total);
 
  private:
+  std::string define(ir::Expr expr, const std::string& value);
   std::string spell(ir::Expr expr);
   std::string spell_load(ir::Expr load);
   std::string spell_apply(ir::Expr expr);
   std::string spell_select(ir::Expr expr);
+  std::string spell_span(ir::Expr select);
   std::string spell_reduction(ir::Expr reduction);
   std::string spell_by_lane(ir::Expr expr);
   std::string fold_into(const std::string& total, ir::Expr reduction);
@@ -37,16 +37,27 @@ class VectorPrinter {
   ExprPrinter& scalar_;
   ir::Expr variable_;
   std::string count_;
+  std::string span_;  // names the lanes in use, within a select that narrows them further
   std::unordered_map<ir::Expr, std::string> names_;
 };
 
-// Steps `variable` through [begin, end) by vectors. Where `unroll` is above 1, that many run side
-// by side, and `body` receives the name of its place among them.
-void vector_loop(ExprPrinter& scalar, ir::Expr variable, const std::string& begin,
-                 const std::string& end, bool may_have_tail, int unroll,
+struct VectorLoop {
+  ir::Expr variable;
+  std::string begin;
+  std::string end;
+  bool may_have_tail = true;
+  int unroll = 1;         // how many vectors run side by side
+  ir::Exprs interleaved;  // reductions of the body whose loops go around those vectors
+};
+
+// Steps through the loop by vectors. `body` receives the name of its place among those unrolled.
+void vector_loop(ExprPrinter& scalar, const VectorLoop& loop,
                  FunctionRef<void(VectorPrinter&, const std::string& place)> body);
 
-// Whether a loop over the whole extent of `variable` may end in a partial vector.
-bool may_have_tail(ir::Expr variable);
+// The reductions that `expr` always evaluates and that the lanes can run now, inner ones first.
+ir::Exprs ready_reductions(const ExprPrinter& scalar, ir::Expr expr, ir::Expr variable);
+
+// Returns the name of an array of `count` vectors that hold the reduction's identity.
+std::string declare_totals(ExprPrinter& scalar, ir::Expr reduction, int count);
 
 }  // namespace onnxc::codegen

@@ -59,6 +59,18 @@ Expr inlined(Expr expr, const Compute& producer) {
 
 Expr stride_of(Expr offset, Expr variable) {
   if (!depends_on(offset, variable)) return 0;
+  // A position that was loaded, such as a gathered row, has no polynomial form.
+  if (offset->is_data && is_apply(offset, Primitive::kAdd)) {
+    const Expr left = stride_of(offset->operands[0], variable);
+    const Expr right = stride_of(offset->operands[1], variable);
+    return !left || !right ? Expr() : left + right;
+  }
+  if (offset->is_data && is_apply(offset, Primitive::kMul)) {
+    const int fixed = depends_on(offset->operands[0], variable) ? 1 : 0;
+    const Expr stride = stride_of(offset->operands[1 - fixed], variable);
+    const bool is_linear = stride && !depends_on(offset->operands[fixed], variable);
+    return is_linear ? stride * offset->operands[fixed] : Expr();
+  }
   const Polynomial polynomial(offset);
   std::vector<Polynomial::Term> stride;
   for (Polynomial::Term term : polynomial.terms()) {

@@ -3,6 +3,7 @@
 #include <unordered_set>
 
 #include "compiler/ir/patterns.h"
+#include "compiler/ir/shared_term.h"
 #include "compiler/passes/passes.h"
 #include "compiler/planner/placement.h"
 
@@ -163,9 +164,21 @@ class Fuser {
     });
   }
 
+  // A CPU kernel keeps the terms of a row's sum in its output row, so softmax computes them once.
+  std::unordered_set<Expr> kept_terms(const Node& user, const Value* terms) const {
+    const Compute* compute = user.as<Compute>();
+    if (is_for_gpu_ || !compute || compute->output->type != kFloat32) return {};
+    Index loops = without_unit_loops(compute->variables);
+    std::erase_if(loops, [](Expr loop) { return loop.is_constant(); });
+    const auto shared =
+        loops.empty() ? std::nullopt : find_shared_term(compute->body, loops.back());
+    if (!shared || shared->term->kind != Kind::kLoad || shared->term->value != terms) return {};
+    return {shared->term};
+  }
+
   bool pays(const Compute& producer, double cost, Node& user) const {
     const Frequencies frequencies(user);
-    std::unordered_set<Expr> sites;
+    std::unordered_set<Expr> sites = kept_terms(user, producer.output);
     double evaluations = 0;
     for (const Expr body : bodies_of(user)) {
       for (const Expr load : loads_of(body, producer.output)) {

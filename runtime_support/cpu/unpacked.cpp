@@ -9,36 +9,8 @@ namespace onnxc::cpu {
 namespace {
 ONNXC_BEGIN_ISA
 
-namespace hn = simd::hn;
 using simd::Float;
 using simd::kLanes;
-
-// Four floats at p, p + stride, p + 2 * stride and so on, in the 128-bit blocks of a vector.
-template <int kBlock = kLanes / 4 - 1>
-HWY_INLINE Float load_blocks(const float* p, int64_t stride) {
-  const auto block = hn::LoadU(hn::Full128<float>(), p + kBlock * stride);
-  if constexpr (kBlock == 0) {
-    return hn::ResizeBitCast(simd::FloatTag(), block);
-  } else {
-    return hn::InsertBlock<kBlock>(load_blocks<kBlock - 1>(p, stride), block);
-  }
-}
-
-// Four rows of a panel from kLanes contiguous columns.
-HWY_INLINE void transpose_four(const float* from, int64_t stride, float* to) {
-  const simd::FloatTag tag;
-  Float in[4];
-  HWY_UNROLL(4)
-  for (int i = 0; i < 4; ++i) in[i] = load_blocks(from + i * stride, 4 * stride);
-  const Float low[] = {hn::InterleaveLower(tag, in[0], in[2]),
-                       hn::InterleaveLower(tag, in[1], in[3])};
-  const Float high[] = {hn::InterleaveUpper(tag, in[0], in[2]),
-                        hn::InterleaveUpper(tag, in[1], in[3])};
-  simd::store(to, hn::InterleaveLower(tag, low[0], low[1]));
-  simd::store(to + kPanel, hn::InterleaveUpper(tag, low[0], low[1]));
-  simd::store(to + 2 * kPanel, hn::InterleaveLower(tag, high[0], high[1]));
-  simd::store(to + 3 * kPanel, hn::InterleaveUpper(tag, high[0], high[1]));
-}
 
 void pack(const Matrix b, float* packed) {
   const int64_t whole = b.column_stride == 1 ? b.columns / kPanel * kPanel : 0;
@@ -56,7 +28,8 @@ void pack(const Matrix b, float* packed) {
     const int64_t count = b.columns - n;
     int64_t k = 0;
     for (; b.depth_stride == 1 && count >= kLanes && k + 4 <= b.depth; k += 4) {
-      transpose_four(b.data + n * b.column_stride + k, b.column_stride, to + k * kPanel);
+      simd::transpose_four(to + k * kPanel, kPanel, b.data + n * b.column_stride + k,
+                           b.column_stride);
     }
     for (; k < b.depth; ++k) {
       Float v = simd::splat(0);

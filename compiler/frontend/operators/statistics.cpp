@@ -30,13 +30,14 @@ Tensor packed_search(Primitive extreme, Tensor x, int axis, bool last) {
              [&](Expr key) { return preference(apply(kBitAnd, key, kPositions - 1)); });
 }
 
-Tensor two_pass_search(Primitive extreme, Tensor x, int axis, bool last) {
+Tensor two_pass_search(Primitive extreme, Tensor x, int axis, bool last, Type position_type) {
   const Tensor best = reduce_axes(extreme, x, std::vector{axis});
-  const Tensor positions = compute(x.shape(), kInt64, [&](const Index& i) {
+  const Tensor positions = compute(x.shape(), position_type, [&](const Index& i) {
     const Expr is_best = eq(x(i), best(with(i, axis, 0))) || is_nan(x(i));
-    return select(is_best, i[axis], last ? Expr(0) : x.dim(axis) - 1);
+    const Expr worst = last ? Expr(0) : x.dim(axis) - 1;
+    return select(is_best, cast(i[axis], position_type), cast(worst, position_type));
   });
-  return reduce_axes(last ? kMax : kMin, positions, std::vector{axis});
+  return cast(reduce_axes(last ? kMax : kMin, positions, std::vector{axis}), kInt64);
 }
 
 }  // namespace
@@ -87,8 +88,12 @@ Tensor log_softmax(Tensor x, int axis) {
 }
 
 Tensor position_of_extreme(Primitive extreme, Tensor x, int axis, bool last) {
+  // Positions that a float holds exactly let both passes run in vector lanes.
+  if (arithmetic_type(x.type()) == kFloat32 && proven(x.dim(axis) <= 1 << 24)) {
+    return two_pass_search(extreme, x, axis, last, kFloat32);
+  }
   return bit_width(x.type()) <= 32 ? packed_search(extreme, x, axis, last)
-                                   : two_pass_search(extreme, x, axis, last);
+                                   : two_pass_search(extreme, x, axis, last, kInt64);
 }
 
 }  // namespace onnxc::frontend

@@ -7,6 +7,7 @@
 
 #include "each_isa_test.h"
 #include "onnxc/cpu/each_isa.h"
+#include "onnxc/scalar.h"
 
 // X(function, its value in double)
 #define ONNXC_FUNCTIONS(X)           \
@@ -135,10 +136,39 @@ TEST_P(Simd, IntegersRoundTripAtEveryLength) {
   expect_round_trip<int32_t>(-100000);
 }
 
+template <class Half>
+void expect_scalar_conversions() {
+  std::vector<Half> all(1 << 16);
+  for (size_t bits = 0; bits < all.size(); ++bits) all[bits].bits = static_cast<uint16_t>(bits);
+  std::vector<float> floats(all.size());
+  ONNXC_DISPATCH(convert<Half, float>)(all.data(), floats.data(), std::ssize(all));
+  const auto same = [](float a, float b) { return a == b || (std::isnan(a) && std::isnan(b)); };
+  for (size_t k = 0; k < all.size(); ++k)
+    ASSERT_PRED2(same, floats[k], scalar::cast<float>(all[k]));
+
+  // Ties, their neighbours, and the largest numbers.
+  for (size_t k = 1; k < all.size(); ++k) {
+    const float tie = floats[k - 1] / 2 + floats[k] / 2;
+    floats.insert(floats.end(), {tie, std::nextafter(tie, 0.0f), std::nextafter(tie, 2 * tie)});
+  }
+  floats.insert(floats.end(), {65519, 65520, -1e30f, std::numeric_limits<float>::max()});
+  std::vector<Half> rounded(floats.size());
+  ONNXC_DISPATCH(convert<float, Half>)(floats.data(), rounded.data(), std::ssize(floats));
+  for (size_t k = 0; k < floats.size(); ++k) {
+    ASSERT_PRED2(same, scalar::cast<float>(rounded[k]),
+                 scalar::cast<float>(scalar::cast<Half>(floats[k])));
+  }
+}
+
+TEST_P(Simd, HalvesConvertAsScalarsDo) {
+  expect_scalar_conversions<Float16>();
+  expect_scalar_conversions<BFloat16>();
+}
+
 TEST_P(Simd, LoadsWithAnyStride) {
   std::vector<float> source(200);
   std::iota(source.begin(), source.end(), 0.0f);
-  for (const int stride : {-2, 0, 1, 3}) {
+  for (const int stride : {-2, 0, 1, 2, 3}) {
     std::vector<float> result(21);
     ONNXC_DISPATCH(gather)(&source[100], stride, result.data(), 21);
     for (int i = 0; i < 21; ++i) EXPECT_EQ(result[i], 100 + i * stride);

@@ -2,7 +2,7 @@
 
 // Defines the vector layer once for each instruction set that this translation unit builds. Code
 // reaches it as `simd`, inside a section of onnxc/cpu/each_isa.h. The operations are in
-// simd_basics.h and simd_math.h.
+// the headers that simd_layer.h includes.
 
 #include <cmath>
 #include <cstdint>
@@ -10,6 +10,7 @@
 #include <limits>
 
 #include "onnxc/cpu/isa.h"
+#include "onnxc/narrow_types.h"
 
 #define HWY_HEADER_ONLY
 #ifdef __x86_64__

@@ -5,7 +5,11 @@
 HWY_BEFORE_NAMESPACE();
 namespace onnxc::cpu::layers::ONNXC_LAYER {
 #include "onnxc/cpu/simd_basics.h"
+// clang-format off: each part uses those before it
+#include "onnxc/cpu/simd_memory.h"
 #include "onnxc/cpu/simd_math.h"
+#include "onnxc/cpu/simd_transpose.h"
+// clang-format on
 }  // namespace onnxc::cpu::layers::ONNXC_LAYER
 HWY_AFTER_NAMESPACE();
 

@@ -1,0 +1,130 @@
+#include "codegen/lanes.h"
+
+#include <algorithm>
+
+#include "codegen/boundary.h"
+#include "compiler/ir/interval.h"
+#include "compiler/ir/patterns.h"
+
+namespace onnxc::codegen {
+
+using namespace ir;
+using enum Primitive;
+
+namespace {
+
+constexpr Interval kExactInFloat = {-(1 << 24), 1 << 24};
+
+bool is_byte(Type type) { return type == kInt8 || type == kUInt8; }
+bool is_half(Type type) { return type == kFloat16 || type == kBFloat16; }
+
+bool has_vector_form(Expr expr) {
+  const Primitive primitive = expr->primitive;
+  const auto among = [&](std::initializer_list<Primitive> list) {
+    return std::ranges::find(list, primitive) != list.end();
+  };
+  const Type type = expr->operands[0].type();
+  if (type == kBool) return among({kAnd, kOr, kNot});
+  if (is_comparison(primitive) || among({kMin, kMax})) return true;
+  // Narrow integers wrap around, which float lanes would not.
+  if (is_integer(type)) return bit_width(type) >= 32 && among({kAdd, kSub, kMul});
+  return among({kNeg, kAbs, kFloor, kCeil, kRound, kSqrt, kExp, kExpm1, kLog, kLog1p, kSigmoid,
+                kErf, kTanh, kSin, kCos, kAdd, kSub, kMul, kDiv});
+}
+
+// Whether evaluating it where a select did not choose it would do no harm.
+bool is_harmless(Expr expr) {
+  return !expr->has_check && std::ranges::all_of(find_all(expr, Kind::kLoad), [](Expr load) {
+    const Expr offset = offset_of(load);
+    return proven(0 <= offset && offset < product(load->value->shape));
+  });
+}
+
+bool casts_in_lanes(Expr cast, Expr variable) {
+  const Expr source = cast->operands[0];
+  if (cast.type() == kFloat32 && source->kind == Kind::kLoad &&
+      (source.type() == kInt32 || is_half(source.type()))) {
+    return is_contiguous(offset_of(source), variable);
+  }
+  return fits_lane(source) &&
+         (!is_integer(cast.type()) || contains(range_of(cast.type()), source->bounds));
+}
+
+}  // namespace
+
+bool fits_lane(Expr expr) {
+  return expr.type() == kFloat32 || expr.type() == kBool ||
+         (is_integer(expr.type()) && contains(kExactInFloat, expr->bounds));
+}
+
+bool is_contiguous(Expr offset, Expr variable) {
+  const Expr stride = stride_of(offset, variable);
+  return stride && stride.as_integer() == 1;
+}
+
+bool runs_in_lanes(Expr expr, Expr variable) {
+  const Exprs& parts = expr->operands;
+  if (expr->kind == Kind::kLoad) {
+    if (expr.type() == kFloat32) return static_cast<bool>(stride_of(offset_of(expr), variable));
+    return (is_byte(expr.type()) || expr.type() == kBool) &&
+           is_contiguous(offset_of(expr), variable);
+  }
+  if (!fits_lane(expr)) return false;
+  switch (expr->kind) {
+    case Kind::kVariable: return true;
+    case Kind::kApply: return std::ranges::all_of(parts, fits_lane) && has_vector_form(expr);
+    case Kind::kCast: return casts_in_lanes(expr, variable);
+    case Kind::kSelect:
+      return !depends_on(parts[0], variable) || selects_span(expr, variable) ||
+             (is_harmless(parts[1]) && is_harmless(parts[2]));
+    case Kind::kReduce:
+      return expr.type() == kFloat32 && std::ranges::none_of(variables_of(expr), [&](Expr inner) {
+               return depends_on(inner, variable);
+             });
+    default: return false;
+  }
+}
+
+bool selects_span(Expr select, Expr variable) {
+  const Exprs& parts = select->operands;
+  return select.type() != kBool && depends_on(parts[0], variable) &&
+         as_boundaries(parts[0], variable) && is_harmless(parts[2]);
+}
+
+Expr stored_lanes(Expr value) {
+  if (value.type() == kBool) return cast(value, kFloat32);
+  if (value->kind != Kind::kCast || value->operands[0].type() != kFloat32) return value;
+  const Expr x = value->operands[0];
+  if (!is_byte(value.type())) return is_half(value.type()) ? x : value;
+  const Interval range = range_of(value.type());
+  return select(eq(x, x), clamp(x, range.low, range.high), 0);
+}
+
+bool worth_vectorizing(Expr expr, Expr variable) {
+  expr = stored_lanes(expr);
+  if (expr.type() != kFloat32 || estimate(extent_of(variable)) < 4) return false;
+  double gained = 1;
+  double by_lane = 0;
+  Exprs spans;  // conditions that are worked out once for all lanes
+  walk(expr, [&](Expr part) {
+    if (!depends_on(part, variable) || std::ranges::count(spans, part) > 0) return false;
+    if (!runs_in_lanes(part, variable)) {
+      by_lane += 3;
+      return false;
+    }
+    if (part->kind == Kind::kApply) gained += info(part->primitive).cost;
+    if (part->kind == Kind::kReduce) gained += 3;
+    if (part->kind == Kind::kSelect && selects_span(part, variable)) {
+      spans.push_back(part->operands[0]);
+    }
+    return part->kind != Kind::kLoad &&
+           !(part->kind == Kind::kCast && !fits_lane(part->operands[0]));
+  });
+  return gained > by_lane;
+}
+
+bool may_have_tail(Expr variable) {
+  return floor_mod(extent_of(variable), kMaxLanes).as_integer() != 0;
+}
+
+}  // namespace onnxc::codegen

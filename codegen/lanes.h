@@ -1,0 +1,29 @@
+#pragma once
+
+#include "compiler/ir/expr.h"
+
+// What vector lanes can compute for consecutive values of a loop variable. Numbers travel in float
+// lanes and bools in masks.
+namespace onnxc::codegen {
+
+inline constexpr int64_t kMaxLanes = 16;
+
+bool fits_lane(ir::Expr expr);
+bool is_contiguous(ir::Expr offset, ir::Expr variable);
+
+// Whether the lanes can do the outermost step of an expression that varies.
+bool runs_in_lanes(ir::Expr expr, ir::Expr variable);
+
+// Whether a select takes its first side in one span of lanes, and its second is valid in all.
+bool selects_span(ir::Expr select, ir::Expr variable);
+
+// The floats that a store converts to the type of `value`, or `value` if there are none.
+ir::Expr stored_lanes(ir::Expr value);
+
+// Whether evaluating `expr` in lanes is possible and pays.
+bool worth_vectorizing(ir::Expr expr, ir::Expr variable);
+
+// Whether a loop over the whole extent of `variable` may end in a partial vector.
+bool may_have_tail(ir::Expr variable);
+
+}  // namespace onnxc::codegen

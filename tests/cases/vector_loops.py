@@ -1,0 +1,70 @@
+"""Formulas that the CPU computes in vector lanes, at sizes with whole, partial and unrolled vectors."""
+
+import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
+
+from .builder import Builder
+from .formulas import softmax
+from .harness import cases
+
+
+def windows(x, size, stride, pad, fill):
+    padded = np.pad(x, [(0, 0), (0, 0), (pad, pad), (pad, pad)], constant_values=fill)
+    return sliding_window_view(padded, (size, size), (2, 3))[:, :, ::stride, ::stride]
+
+
+@cases
+def padded_windows(rng):
+    model = Builder(rng, 21, runs=3)
+    for width in 53, (67, 16, 5):
+        x = model.random(1, 2, (7, 3, 4), width)
+        for size, stride, pad in (3, 1, 1), (3, 2, 1), (7, 3, 3):
+            window = {"kernel_shape": [size] * 2, "strides": [stride] * 2, "pads": [pad] * 4}
+
+            def taps(x, geometry=(size, stride, pad)):
+                return windows(x, *geometry, np.nan)
+
+            model.check("MaxPool", [x], lambda x, taps=taps: np.nanmax(taps(x), (4, 5)), **window)
+            model.check(
+                "AveragePool",
+                [model.check("Abs", [x], np.abs)],
+                lambda x, taps=taps: np.nanmean(taps(x), (4, 5)),
+                **window,
+            )
+    yield model.case("padded_windows")
+
+
+@cases
+def tiled_transposes(rng):
+    model = Builder(rng, 21, runs=4)
+    for dtype in np.float32, np.int32:
+        x = model.random((2, 1, 3, 0), (37, 5, 3, 8), (70, 4, 9, 8), dtype=dtype)
+        for perm in (0, 2, 1), (2, 1, 0), (2, 0, 1):
+            model.check("Transpose", [x], lambda x, perm=perm: x.transpose(perm), perm=perm)
+    model.check("Transpose", [model.random(301, 523)], np.transpose)
+    yield model.case("tiled_transposes")
+
+
+@cases
+def column_reductions(rng):
+    model = Builder(rng, 21)
+    for width in 40, 151, (200, 3):
+        x = model.random(2, (33, 17), width)
+        model.check("ReduceL1", [x, [1]], lambda x, _: np.abs(x).sum(1, keepdims=True))
+        model.check("Softmax", [x], lambda x: softmax(x, 1), axis=1)
+    for axis in 0, 1:
+        ties = model.input(*rng.integers(0, 9, (2, 37, 70)), dtype=np.float32)
+        model.check("ArgMin", [ties], lambda x, k=axis: x.argmin(k, keepdims=True), axis=axis)
+    yield model.case("column_reductions")
+
+
+@cases
+def narrow_lanes(rng):
+    model = Builder(rng, 21)
+    specials = np.tile([np.inf, -np.inf, np.nan, 65504, 6e-8, -0.0, 1.5], 5)
+    x = model.input(specials, specials[:18], dtype=np.float16)
+    model.check("Neg", [x], np.negative)
+    model.check("IsNaN", [x], np.isnan)
+    model.check("Not", [model.check("Greater", [x, np.float16(1)], np.greater)], np.logical_not)
+    model.check("Trilu", [model.random((19, 40), (35, 7))], np.triu)
+    yield model.case("narrow_lanes")
