@@ -54,7 +54,7 @@ planner::MemoryPlan optimize_and_plan(ir::Program& program) {
   // Fusion would tie what is invariant to what is not.
   optimize("hoist invariants", passes::hoist_invariants);
   optimize("fuse", passes::fuse);
-  if (!cuda) optimize("attach epilogues", passes::attach_epilogues);
+  optimize("attach epilogues", cuda ? dense::attach_cuda_curves : passes::attach_epilogues);
   run("fold constants", passes::fold_constants);
   if (cuda) {
     optimize("split reductions", passes::split_gpu_reductions);

@@ -42,6 +42,15 @@ Tensor padded_runs(Tensor tensor, int64_t groups, int64_t multiple) {
   });
 }
 
+// Tensor cores that read an operand straight from shared memory would truncate it.
+Tensor rounded_to_tf32(Tensor tensor) {
+  return map(tensor, kFloat32, [](Expr x) {
+    const Expr bits = bit_cast(x, kInt32) + cast(Expr(0x1000), kInt32);
+    const Expr rounded = apply(Primitive::kBitAnd, bits, cast(Expr(-0x2000), kInt32));
+    return select(ne(x, x), x, bit_cast(rounded, kFloat32));
+  });
+}
+
 bool is_pointwise(const Conv& conv) {
   const auto keeps = [&](int axis) {
     return conv.strides[axis] == 1 && conv.output_size[axis] == conv.x.dim(1 + axis) &&
@@ -155,7 +164,8 @@ class Selector {
   Tensor call_convolve(const Conv& conv, Format format) {
     const int64_t chunk = kChunkBytes / size_of(format.storage);
     const Tensor x = padded_runs(stored(format, conv.x), conv.groups, chunk);
-    const Tensor w = padded_runs(stored(format, conv.w), 1, chunk);
+    const Tensor w =
+        padded_runs(format.tf32 ? rounded_to_tf32(conv.w) : stored(format, conv.w), 1, chunk);
     const Expr low = conv.epilogue.low;
     const Expr high = conv.epilogue.high;
     // At float accuracy the library is never the faster, so such a model does not link it.
@@ -176,7 +186,7 @@ class Selector {
     pair("pads_before", {conv.pads_before[0], conv.pads_before[1]}, 0);
     call.scalar("low", low ? cast(low, kFloat32) : lowest(kFloat32));
     call.scalar("high", high ? cast(high, kFloat32) : highest(kFloat32));
-    call.flag("tf32", format.tf32).flag("constant_weights", w->foldable);
+    call.flag("tf32", format.tf32);
     call.input("x", x).input("w", w);
     return finish(call, conv.epilogue, format,
                   {x.dim(0), conv.output_size[0], conv.output_size[1], w.dim(0)});

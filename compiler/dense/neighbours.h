@@ -22,4 +22,7 @@ void absorb_epilogues(ir::Program& program);
 // Products of one operand with several constants, such as query, key and value, become one.
 void merge_sibling_products(ir::Program& program);
 
+// After kernels have been selected and formulas fused: see cuda_curves.cpp.
+void attach_cuda_curves(ir::Program& program);
+
 }  // namespace onnxc::dense

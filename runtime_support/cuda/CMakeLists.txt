@@ -7,6 +7,18 @@ find_package(CUDAToolkit REQUIRED)
 file(GLOB sources CONFIGURE_DEPENDS *.cpp *.cu)
 add_library(onnxc_cuda STATIC ${sources})
 add_library(onnxc::cuda ALIAS onnxc_cuda)
+
+# Warpgroup products exist only in compute capability 9's own instruction set.
+add_library(onnxc_cuda_hopper OBJECT hopper/convolve.cu)
+target_compile_features(onnxc_cuda_hopper PRIVATE cuda_std_20)
+target_include_directories(onnxc_cuda_hopper PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}/..")
+target_link_libraries(onnxc_cuda_hopper PRIVATE onnxc::headers)
+set_target_properties(onnxc_cuda_hopper PROPERTIES
+  CUDA_ARCHITECTURES 90a-real
+  POSITION_INDEPENDENT_CODE ON
+  CUDA_VISIBILITY_PRESET hidden)
+target_sources(onnxc_cuda PRIVATE $<TARGET_OBJECTS:onnxc_cuda_hopper>)
+
 target_compile_features(onnxc_cuda PUBLIC cxx_std_20 cuda_std_20)
 target_compile_options(onnxc_cuda PRIVATE -O2)
 target_include_directories(onnxc_cuda PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}/..")

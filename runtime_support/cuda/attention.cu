@@ -95,12 +95,12 @@ class QueryWarp {
   }
 
  private:
-  using Quad = Pack<T, 4>;
+  using Quad = Packet<T, 4>;
+  using Product = Deep<Arithmetic>;
 
   __device__ static Quad load(const T* row, int position, int64_t width) {
     return Quad::load(row + position, static_cast<int>(width) - position, true);
   }
-  __device__ static float at(const Quad& quad, int i) { return scalar::cast<float>(quad.items[i]); }
 
   __device__ void score(int first_key, float (*scores)[4]) const {
 #pragma unroll
@@ -118,17 +118,11 @@ class QueryWarp {
     }
     typename Arithmetic::Sum products[kKeyTiles];
 #pragma unroll
-    for (int step = 0; step < kWidth / 8; ++step) {
-      const int i = step / 2;
-      const int d = step % 2 * 2;
-      const float a[] = {at(q_[0][i], d), at(q_[1][i], d), at(q_[0][i], d + 1),
-                         at(q_[1][i], d + 1)};
-      const auto left = Arithmetic::left(a);
+    for (int i = 0; i < kWidth / 16; ++i) {
+      const typename Product::Left left(q_[0][i], q_[1][i]);
 #pragma unroll
-      for (int tile = 0; tile < kKeyTiles; ++tile) {
-        const float b[] = {at(keys[i][tile], d), at(keys[i][tile], d + 1)};
-        Arithmetic::add(products[tile], left, Arithmetic::right(b));
-      }
+      for (int tile = 0; tile < kKeyTiles; ++tile)
+        Product::add(products[tile], left, keys[i][tile]);
     }
 #pragma unroll
     for (int n = 0; n < 4 * kKeyTiles; ++n) {
@@ -177,13 +171,18 @@ class QueryWarp {
                                     float (*sums)[4]) {
     typename Arithmetic::Sum products[4];
 #pragma unroll
-    for (int tile = 0; tile < kKeyTiles; ++tile) {
-      const float a[] = {weights[tile][0], weights[tile][2], weights[tile][1], weights[tile][3]};
-      const auto left = Arithmetic::left(a);
+    for (int tile = 0; tile < kKeyTiles; tile += 2) {
+      const auto of_query = [&](int at) {
+        const float numbers[] = {weights[tile][at], weights[tile][at + 1], weights[tile + 1][at],
+                                 weights[tile + 1][at + 1]};
+        return narrowed<T, 4>(numbers);
+      };
+      const typename Product::Left left(of_query(0), of_query(2));
 #pragma unroll
       for (int j = 0; j < 4; ++j) {
-        const float b[] = {at(values[tile][0], j), at(values[tile][1], j)};
-        Arithmetic::add(products[j], left, Arithmetic::right(b));
+        Product::add(products[j], left,
+                     {{values[tile][0].items[j], values[tile][1].items[j],
+                       values[tile + 1][0].items[j], values[tile + 1][1].items[j]}});
       }
     }
 #pragma unroll
@@ -301,7 +300,6 @@ void start(Context& device, const Attention<T>& p) {
 
 }  // namespace
 
-// TF32 holds every 16-bit float exactly.
 template <class T>
 void attend(Context& device, const Attention<T>& attention) {
   Attention<T> p = attention;
@@ -311,9 +309,10 @@ void attend(Context& device, const Attention<T>& attention) {
   }
   align_operands(device, p);
   if constexpr (std::is_same_v<T, float>) {
-    if (!p.tf32) return start<T, SplitTf32>(device, p);
+    p.tf32 ? start<T, Tf32>(device, p) : start<T, SplitTf32>(device, p);
+  } else {
+    start<T, SixteenBit<T>>(device, p);
   }
-  start<T, Tf32>(device, p);
 }
 
 template void attend(Context&, const Attention<float>&);

@@ -20,8 +20,13 @@ const Capability& capability_of(Context& device) {
     const cudaDeviceProp& gpu = device.properties();
     const bool data_centre =
         (gpu.major == 8 && gpu.minor == 0) || gpu.major == 9 || gpu.major == 10;
+    constexpr size_t kTuringSharedBytes = 64 << 10;
     return Capability{
-        .tf32 = level >= 80, .fast_tf32 = level >= 80 && data_centre, .clusters = level >= 90};
+        .tf32 = level >= 80,
+        .fast_tf32 = level >= 80 && data_centre,
+        .clusters = level >= 90,
+        .warpgroups = level >= 90 && gpu.major == 9,
+        .shared_bytes = level >= 80 ? gpu.sharedMemPerBlockOptin : kTuringSharedBytes};
   });
 }
 

@@ -12,6 +12,8 @@ struct Capability {
   bool tf32;
   bool fast_tf32;  // three TF32 products outrun one in float, which they do not on graphics cards
   bool clusters;
+  bool warpgroups;      // the products of compute capability 9 alone
+  size_t shared_bytes;  // per block
 };
 
 const Capability& capability_of(Context& device);

@@ -1,10 +1,12 @@
-#include "cuda/convolve.cuh"
+#include "cuda/convolve_kernel.cuh"
 
 namespace onnxc::cuda {
 
 template <>
-void convolve(Context& device, const Convolution<BFloat16>& convolution) {
-  convolve_with(device, convolution, sixteen_bit_variants<BFloat16>());
+Variants<BFloat16> warp_variants(const Capability& /*capability*/, bool /*tf32*/) {
+  return sixteen_bit_variants<BFloat16>();
 }
+
+template void convolve(Context&, const Convolution<BFloat16>&);
 
 }  // namespace onnxc::cuda

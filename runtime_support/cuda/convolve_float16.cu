@@ -1,10 +1,12 @@
-#include "cuda/convolve.cuh"
+#include "cuda/convolve_kernel.cuh"
 
 namespace onnxc::cuda {
 
 template <>
-void convolve(Context& device, const Convolution<Float16>& convolution) {
-  convolve_with(device, convolution, sixteen_bit_variants<Float16>());
+Variants<Float16> warp_variants(const Capability& /*capability*/, bool /*tf32*/) {
+  return sixteen_bit_variants<Float16>();
 }
+
+template void convolve(Context&, const Convolution<Float16>&);
 
 }  // namespace onnxc::cuda

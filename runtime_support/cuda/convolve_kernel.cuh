@@ -1,92 +1,11 @@
 #pragma once
 
-#include <bit>
-
-#include "cuda/fragments.cuh"
-#include "onnxc/cuda/products.cuh"
+#include "cuda/convolve_tiles.cuh"
 
 // A convolution as a matrix product whose rows are output pixels and whose depth is the window.
 // A block streams its operands through shared memory, one line of depth at a time. Its warps, and
 // the blocks of its cluster, may share out the depth, and then add up their sums at the end.
 namespace onnxc::cuda {
-
-// Divides numbers below 2^31 by multiplying.
-struct Divisor {
-  Divisor() = default;
-  explicit Divisor(int divisor) : value(divisor), shift(std::bit_width(divisor - 1U)) {
-    multiplier = static_cast<uint32_t>((((uint64_t{1} << shift) - divisor) << 32) / divisor + 1);
-  }
-  __device__ int quotient(int x) const {
-    return static_cast<int>((__umulhi(x, multiplier) + x) >> shift);
-  }
-
-  int value;
-  int shift;
-  uint32_t multiplier;
-};
-
-template <class T>
-struct Product {
-  const T* x;
-  const T* w;
-  const T* bias;
-  const T* addend;
-  T* y;
-  float low;
-  float high;
-  bool constant_weights;
-  bool whole_packs;  // y, addend and bias can be reached 16 bytes at a time
-  int rows;
-  int columns;  // per group, as are `depth` and `inputs`
-  int depth;
-  int x_stride;  // from one pixel to the next
-  int y_stride;
-  int size[2];
-  int strides[2];
-  int dilations[2];
-  int pads_before[2];
-  Divisor output_size[2];
-  Divisor inputs;
-  Divisor window_width;
-  Divisor column_tiles;
-  Divisor shares;  // blocks per cluster
-  int lines_per_share;
-};
-
-inline constexpr int kLineBytes = 128;
-inline constexpr int kChunksPerLine = kLineBytes / kChunkBytes;
-inline constexpr int kSlicesPerLine = 4;  // a slice is the depth of one tensor-core product
-inline constexpr int kMaxShares = 8;
-
-template <int kBlockRows, int kBlockColumns, int kWarpRows, int kWarpColumns, int kWarpsInDepth,
-          int kStageCount>
-struct Tiling {
-  static constexpr int kRows = kBlockRows;
-  static constexpr int kColumns = kBlockColumns;
-  static constexpr int kDepthWarps = kWarpsInDepth;
-  static constexpr int kStages = kStageCount;
-  static constexpr int kRowFragments = kWarpRows / 16;
-  static constexpr int kColumnFragments = kWarpColumns / 8;
-  static constexpr int kWarpsAcross = kColumns / kWarpColumns;
-  static constexpr int kWarpsPerSlice = kRows / kWarpRows * kWarpsAcross;
-  static constexpr int kThreads = kWarpsPerSlice * kDepthWarps * kWarpSize;
-  static constexpr int kStageBytes = (kRows + kColumns) * kLineBytes;
-  static constexpr int kSharedBytes = kStages * kStageBytes;
-  static constexpr int kSumStride = kColumns + 8;  // spreads rows over the banks
-  static_assert((kRows + kMaxShares) * kDepthWarps * kSumStride * 4 <= kSharedBytes);
-
-  // This warp's part of the block.
-  __device__ static int first_row() {
-    return warp_id() % kWarpsPerSlice / kWarpsAcross * kWarpRows;
-  }
-  __device__ static int first_column() { return warp_id() % kWarpsAcross * kWarpColumns; }
-  __device__ static int first_slice() { return kDepthWarps == 1 ? 0 : warp_id() / kWarpsPerSlice; }
-};
-
-// Where a stage keeps a chunk. Any eight rows have the same chunk in different banks.
-__device__ inline int chunk_at(int row, int chunk) {
-  return row * kLineBytes + (chunk ^ (row & 7)) * kChunkBytes;
-}
 
 // This block's part of the product.
 struct Block {
@@ -183,72 +102,14 @@ class Loader {
   int target_;
 };
 
-// A warp's sums, by one of the arithmetics of cuda/fragments.cuh.
-template <class Arithmetic, class Tile>
-struct WarpSums {
-  typename Arithmetic::Sum sums[Tile::kRowFragments][Tile::kColumnFragments];
-
-  __device__ static Pack<float, 4> load(const std::byte* row) {
-    uint32_t words[4];
-    ptx::load_matrices(words, row);
-    return {{__uint_as_float(words[0]), __uint_as_float(words[1]), __uint_as_float(words[2]),
-             __uint_as_float(words[3])}};
-  }
-
-  __device__ void add(const std::byte* stage, int slice) {
-    const int lane = lane_id();
-    const std::byte* rows = stage + chunk_at(Tile::first_row() + lane % 16, 2 * slice + lane / 16);
-    const std::byte* columns =
-        stage + chunk_at(Tile::kRows + Tile::first_column() + lane / 16 * 8 + lane % 8,
-                         2 * slice + lane / 8 % 2);
-    typename Arithmetic::Right right[Tile::kColumnFragments];
-#pragma unroll
-    for (int j = 0; j < Tile::kColumnFragments; j += 2) {
-      const Pack<float, 4> pair = load(columns + 8 * j * kLineBytes);
-      right[j] = Arithmetic::right(pair.items);
-      right[j + 1] = Arithmetic::right(pair.items + 2);
-    }
-#pragma unroll
-    for (int i = 0; i < Tile::kRowFragments; ++i) {
-      const auto left = Arithmetic::left(load(rows + 16 * i * kLineBytes).items);
-#pragma unroll
-      for (int j = 0; j < Tile::kColumnFragments; ++j) Arithmetic::add(sums[i][j], left, right[j]);
-    }
-  }
-};
-
-// Float multiply-adds, for which each lane reads the rows and columns of its own sums.
-struct Fma;
-
-template <class Tile>
-struct WarpSums<Fma, Tile> {
-  PlainSum<float> sums[Tile::kRowFragments][Tile::kColumnFragments];
-
-  __device__ void add(const std::byte* stage, int slice) {
-#pragma unroll 1
-    for (int chunk = 2 * slice; chunk < 2 * slice + 2; ++chunk) {
-      const auto load = [&](int row) {
-        return *reinterpret_cast<const Pack<float, 4>*>(stage + chunk_at(row, chunk));
-      };
-      Pack<float, 4> rows[2 * Tile::kRowFragments];
-#pragma unroll
-      for (int i = 0; i < 2 * Tile::kRowFragments; ++i) {
-        rows[i] = load(Tile::first_row() + 8 * i + lane_group());
-      }
-#pragma unroll
-      for (int j = 0; j < 2 * Tile::kColumnFragments; ++j) {
-        const Pack<float, 4> column =
-            load(Tile::kRows + Tile::first_column() + j / 2 * 8 + 2 * lane_in_group() + j % 2);
-#pragma unroll
-        for (int n = 0; n < 8 * Tile::kRowFragments; ++n) {
-          const int i = n / 4;
-          sums[i / 2][j / 2].totals[i % 2 * 2 + j % 2] +=
-              rows[i].items[n % 4] * column.items[n % 4];
-        }
-      }
-    }
-  }
-};
+// Out of line, since it is long and most products have none.
+__device__ __noinline__ inline float4 bend(Curve curve, float4 x) {
+  const auto each = [&](const auto& function) {
+    return float4{function(x.x), function(x.y), function(x.z), function(x.w)};
+  };
+  if (curve == Curve::kSilu) return each([](float v) { return v * scalar::sigmoid(v); });
+  return each([](float v) { return v * 0.5F * (erff(v * 0.70710678F) + 1); });
+}
 
 // Adds up the warps' sums and writes y. The blocks of a cluster take the rows in turn.
 template <class T, class Tile>
@@ -296,7 +157,7 @@ class Finisher {
   static constexpr int kPasses = (Tile::kRows + kRowsAtOnce - 1) / kRowsAtOnce;
   static constexpr int kBatch = kPasses < 4 ? kPasses : 4;
   static constexpr bool kHasMoreBatches = kPasses > kBatch;
-  using Chunk = Pack<T, kPack>;
+  using Chunk = Packet<T, kPack>;
 
   __device__ int row_of(int own) const { return own * p_.shares.value + block_.share; }
   __device__ int64_t offset_of(int own) const {
@@ -340,8 +201,8 @@ class Finisher {
       if (p_.shares.value > 1) to = ptx::in_block(to, row - own * p_.shares.value);
 #pragma unroll
       for (int j = 0; j < Tile::kColumnFragments; ++j) {
-        const auto& sum = warp.sums[i / 2][j];
-        *reinterpret_cast<Pack<float, 2>*>(to + 8 * j) = {{sum[i % 2 * 2], sum[i % 2 * 2 + 1]}};
+        *reinterpret_cast<Packet<float, 2>*>(to + 8 * j) = {
+            {warp.total(i / 2, j, i % 2 * 2), warp.total(i / 2, j, i % 2 * 2 + 1)}};
       }
     }
   }
@@ -354,24 +215,35 @@ class Finisher {
     for (int share = 0; share < p_.shares.value; ++share) {
 #pragma unroll
       for (int warp = 0; warp < Tile::kDepthWarps; ++warp) {
-        const auto* from = reinterpret_cast<const Pack<float, 4>*>(
+        const auto* from = reinterpret_cast<const Packet<float, 4>*>(
             partial_sums(share * Tile::kDepthWarps + warp, own) + column_);
 #pragma unroll
         for (int quad = 0; quad < kPack / 4; ++quad) {
-          const Pack<float, 4> part = from[quad];
+          const Packet<float, 4> part = from[quad];
 #pragma unroll
           for (int i = 0; i < 4; ++i) totals[4 * quad + i] += part.items[i];
         }
       }
     }
-    Chunk result;
 #pragma unroll
     for (int i = 0; i < kPack; ++i) {
       const float y =
           totals[i] + scalar::cast<float>(bias.items[i]) + scalar::cast<float>(addend.items[i]);
       const float raised = y < p_.low ? p_.low : y;
-      result.items[i] = scalar::cast<T>(raised > p_.high ? p_.high : raised);
+      totals[i] = raised > p_.high ? p_.high : raised;
     }
+    if (p_.curve != Curve::kNone) {
+#pragma unroll
+      for (int i = 0; i < kPack; i += 4) {
+        float* const quad = totals + i;
+        const float4 bent = bend(p_.curve, {quad[0], quad[1], quad[2], quad[3]});
+        quad[0] = bent.x;
+        quad[1] = bent.y;
+        quad[2] = bent.z;
+        quad[3] = bent.w;
+      }
+    }
+    const Chunk result = narrowed<T, kPack>(totals);
     result.store(p_.y + offset_of(own), count, p_.whole_packs);
   }
 
@@ -395,7 +267,7 @@ __device__ Block this_block(const Product<T>& p) {
 }
 
 template <class T, class Arithmetic, class Tile>
-__global__ void __launch_bounds__(Tile::kThreads, 2)
+__global__ void __launch_bounds__(Tile::kThreads, Tile::kResident)
     convolve_tiles(const __grid_constant__ Product<T> product) {
   constexpr int kAhead = Tile::kStages - 1;
   const auto stage = [](int index) { return ptx::shared_memory() + index * Tile::kStageBytes; };
@@ -420,22 +292,43 @@ __global__ void __launch_bounds__(Tile::kThreads, 2)
 #pragma unroll 1
   for (int line = 0, current = 0, spare = kAhead; line < block.lines; ++line) {
     ptx::await_copies<kAhead - 1>();
+    sums.prepare(stage(current));
     __syncthreads();
-    sums.add(stage(current), Tile::first_slice());
+    sums.start(stage(current));
     // Here the address arithmetic overlaps with the tensor cores' work.
     if (line + kAhead < block.lines) {
       loader.load_weights(stage(spare), line + kAhead);
       loader.load_pixels(stage(spare), line + kAhead);
     }
     ptx::end_copy_group();
-#pragma unroll
-    for (int slice = Tile::kDepthWarps; slice < kSlicesPerLine; slice += Tile::kDepthWarps) {
-      sums.add(stage(current), Tile::first_slice() + slice);
-    }
+    sums.finish(stage(current));
     spare = current;
     current = current == kAhead ? 0 : current + 1;
   }
   finisher.run(sums);
+}
+
+template <class T, class Arithmetic, class Tile>
+constexpr Variant<T> variant(Cost cost) {
+  return {convolve_tiles<T, Arithmetic, Tile>,
+          Tile::kRows,
+          Tile::kColumns,
+          Tile::kThreads,
+          Tile::kSharedBytes,
+          Tile::kResident,
+          cost};
+}
+
+template <class T>
+Variants<T> sixteen_bit_variants() {
+  using Arithmetic = SixteenBit<T>;
+  static const Variant<T> variants[] = {variant<T, Arithmetic, Tile16x32>({750, 110, 90}),
+                                        variant<T, Arithmetic, Tile32x32>({800, 130, 110}),
+                                        variant<T, Arithmetic, Tile64x32>({900, 170, 150}),
+                                        variant<T, Arithmetic, Tile64x64>({1000, 240, 200}),
+                                        variant<T, Arithmetic, Tile128x64>({1600, 420, 320}),
+                                        variant<T, Arithmetic, Tile128x128>({2600, 700, 550})};
+  return variants;
 }
 
 }  // namespace onnxc::cuda

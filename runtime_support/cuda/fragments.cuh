@@ -23,15 +23,15 @@ __device__ inline int lane_in_group() { return lane_id() % 4; }
 
 // Numbers that one instruction moves.
 template <class T, int kCount>
-struct alignas(sizeof(T) * kCount) Pack {
+struct alignas(sizeof(T) * kCount) Packet {
   T items[kCount];
 
   // The first `count`, which may be any number, then zeros. Unless `whole` it goes one by one;
   // otherwise the address is aligned, and the count is not between 0 and kCount.
-  __device__ static Pack load(const T* from, int count, bool whole) {
-    Pack pack{};
+  __device__ static Packet load(const T* from, int count, bool whole) {
+    Packet pack{};
     if (whole) {
-      if (count > 0) pack = *reinterpret_cast<const Pack*>(from);
+      if (count > 0) pack = *reinterpret_cast<const Packet*>(from);
     } else {
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
@@ -43,7 +43,7 @@ struct alignas(sizeof(T) * kCount) Pack {
 
   __device__ void store(T* to, int count, bool whole) const {
     if (whole) {
-      if (count > 0) *reinterpret_cast<Pack*>(to) = *this;
+      if (count > 0) *reinterpret_cast<Packet*>(to) = *this;
     } else {
 #pragma unroll
       for (int i = 0; i < kCount; ++i) {
@@ -54,6 +54,32 @@ struct alignas(sizeof(T) * kCount) Pack {
 };
 
 template <class T>
+__device__ uint32_t pair_of(float low, float high) {
+#if __CUDA_ARCH__ >= 800
+  return std::is_same_v<T, Float16> ? ptx::pair_of_float16(low, high)
+                                    : ptx::pair_of_bfloat16(low, high);
+#else
+  return scalar::cast<T>(low).bits | uint32_t{scalar::cast<T>(high).bits} << 16;
+#endif
+}
+
+// kCount numbers, each rounded to T.
+template <class T, int kCount, class From>
+__device__ Packet<T, kCount> narrowed(const From* numbers) {
+  Packet<T, kCount> packet;
+  if constexpr (sizeof(T) < sizeof(From)) {
+    Packet<uint32_t, kCount / 2> pairs;
+#pragma unroll
+    for (int i = 0; i < kCount; i += 2) pairs.items[i / 2] = pair_of<T>(numbers[i], numbers[i + 1]);
+    packet = scalar::bit_cast<Packet<T, kCount>>(pairs);
+  } else {
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) packet.items[i] = numbers[i];
+  }
+  return packet;
+}
+
+template <class T>
 struct PlainSum {
   T totals[4] = {};
   __device__ T operator[](int i) const { return totals[i]; }
@@ -62,8 +88,9 @@ struct PlainSum {
 // Ordinary multiply-adds, for the types that a GPU has no tensor cores for.
 template <class T>
 struct Shuffled {
-  using Left = Pack<T, 4>;
-  using Right = Pack<T, 2>;
+  using Number = T;
+  using Left = Packet<T, 4>;
+  using Right = Packet<T, 2>;
   using Sum = PlainSum<T>;
   __device__ static Left left(const T* a) { return {{a[0], a[1], a[2], a[3]}}; }
   __device__ static Right right(const T* b) { return {{b[0], b[1]}}; }
@@ -83,10 +110,11 @@ struct Shuffled {
   }
 };
 
-#if __CUDA_ARCH__ >= 800
+#if __CUDA_ARCH__ >= 800 || !defined(__CUDA_ARCH__)
 struct Tf32 {
-  using Left = Pack<uint32_t, 4>;
-  using Right = Pack<uint32_t, 2>;
+  using Number = float;
+  using Left = Packet<uint32_t, 4>;
+  using Right = Packet<uint32_t, 2>;
   using Sum = PlainSum<float>;
   __device__ static Left left(const float* a) {
     return {{ptx::round_to_tf32(a[0]), ptx::round_to_tf32(a[1]), ptx::round_to_tf32(a[2]),
@@ -102,6 +130,7 @@ struct Tf32 {
 
 // Float accuracy from three TF32 products: each operand is a high part plus a low part.
 struct SplitTf32 {
+  using Number = float;
   template <int kCount>
   struct Parts {
     uint32_t high[kCount];
@@ -110,13 +139,17 @@ struct SplitTf32 {
   using Left = Parts<4>;
   using Right = Parts<2>;
 
+  static constexpr uint32_t kToNearest = 0x1000;
+
   // An infinite operand makes the corrections NaN, so they count only beside a finite sum.
+  __device__ static float corrected(float sum, float correction) {
+    return isfinite(sum) ? sum + correction : sum;
+  }
+
   struct Sum {
     float main[4] = {};
     float corrections[4] = {};
-    __device__ float operator[](int i) const {
-      return isfinite(main[i]) ? main[i] + corrections[i] : main[i];
-    }
+    __device__ float operator[](int i) const { return corrected(main[i], corrections[i]); }
   };
 
   template <int kCount>
@@ -132,7 +165,7 @@ struct SplitTf32 {
 
   // Rounding one side is enough for the omitted product of the low parts to have no bias.
   __device__ static Left left(const float* a) { return split<4>(a, 0); }
-  __device__ static Right right(const float* b) { return split<2>(b, 0x1000); }
+  __device__ static Right right(const float* b) { return split<2>(b, kToNearest); }
 
   __device__ static void add(Sum& sum, const Left& a, const Right& b) {
     // Tensor cores round toward zero, which would shrink a long sum. So this one is kept outside.
@@ -152,8 +185,9 @@ struct SplitTf32 : Shuffled<float> {};
 // T is Float16 or BFloat16. Elements are pairs, passed as the bits of a float.
 template <class T>
 struct SixteenBit {
-  using Left = Pack<uint32_t, 4>;
-  using Right = Pack<uint32_t, 2>;
+  using Number = T;
+  using Left = Packet<uint32_t, 4>;
+  using Right = Packet<uint32_t, 2>;
   using Sum = PlainSum<float>;
   __device__ static Left left(const float* a) {
     return {{__float_as_uint(a[0]), __float_as_uint(a[1]), __float_as_uint(a[2]),
@@ -178,6 +212,39 @@ struct SixteenBit {
             {{half(b.items[0]), half(b.items[1])}});
       }
 #endif
+    }
+  }
+};
+
+// Products that are 16 numbers deep in every arithmetic. A product may take its depth in any order,
+// so each lane gives four adjacent numbers: of rows g and g + 8 on the left, of column g on the
+// right.
+template <class Arithmetic>
+struct Deep {
+  using Quad = Packet<typename Arithmetic::Number, 4>;
+  using Sum = typename Arithmetic::Sum;
+  using Element = std::conditional_t<sizeof(Quad) == 8, float, typename Arithmetic::Number>;
+  static constexpr int kProducts = sizeof(Quad) / sizeof(Element) / 2;
+  using Elements = Packet<Element, 2 * kProducts>;
+
+  struct Left {
+    __device__ Left(const Quad& upper, const Quad& lower) {
+      const auto a = scalar::bit_cast<Elements>(upper);
+      const auto b = scalar::bit_cast<Elements>(lower);
+#pragma unroll
+      for (int i = 0; i < 2 * kProducts; i += 2) {
+        const Element elements[] = {a.items[i], b.items[i], a.items[i + 1], b.items[i + 1]};
+        parts[i / 2] = Arithmetic::left(elements);
+      }
+    }
+    typename Arithmetic::Left parts[kProducts];
+  };
+
+  __device__ static void add(Sum& sum, const Left& left, const Quad& right) {
+    const auto elements = scalar::bit_cast<Elements>(right);
+#pragma unroll
+    for (int i = 0; i < kProducts; ++i) {
+      Arithmetic::add(sum, left.parts[i], Arithmetic::right(elements.items + 2 * i));
     }
   }
 };

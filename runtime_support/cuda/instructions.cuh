@@ -7,7 +7,7 @@
 namespace onnxc::cuda::ptx {
 
 __device__ inline std::byte* shared_memory() {
-  extern __shared__ __align__(128) std::byte dynamic_shared_memory[];
+  extern __shared__ __align__(1024) std::byte dynamic_shared_memory[];
   return dynamic_shared_memory;
 }
 
@@ -62,6 +62,20 @@ __device__ inline void load_matrices(uint32_t* words, const void* row) {
                : "r"(shared_address(row)));
 }
 
+#if __CUDA_ARCH__ >= 800
+__device__ inline uint32_t pair_of_float16(float low, float high) {
+  uint32_t bits;
+  asm("cvt.rn.f16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+}
+
+__device__ inline uint32_t pair_of_bfloat16(float low, float high) {
+  uint32_t bits;
+  asm("cvt.rn.bf16x2.f32 %0, %1, %2;" : "=r"(bits) : "f"(high), "f"(low));
+  return bits;
+}
+#endif
+
 // Tensor-core products, on the fragments that cuda/fragments.cuh describes.
 #define ONNXC_MMA(shape_and_types)                                                    \
   asm volatile("mma.sync.aligned." shape_and_types                                    \
@@ -83,7 +97,7 @@ __device__ inline void mma_float16(float* sums, const uint32_t* a, const uint32_
 #endif
 }
 
-#if __CUDA_ARCH__ >= 800
+#if __CUDA_ARCH__ >= 800 || !defined(__CUDA_ARCH__)
 __device__ inline void mma_bfloat16(float* sums, const uint32_t* a, const uint32_t* b) {
   ONNXC_MMA("m16n8k16.row.col.f32.bf16.bf16");
 }

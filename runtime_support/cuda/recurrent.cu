@@ -62,11 +62,11 @@ __global__ void prepare_states(const __grid_constant__ Recurrence<T> layer, Stat
   });
 }
 
-template <class T, int kGates>
+template <class T, class Arithmetic, int kGates>
 struct SharedMemory {
   T partial_sums[kWarps][kGates][kEntries][kPanelUnits + 4];  // padded to spread over the banks
   // Then, for each chunk, what each lane multiplies:
-  using Fragments = Pack<T, 4>[kGates][2][kWarpSize];
+  using Fragments = typename Deep<Arithmetic>::Quad[kGates][2][kWarpSize];
 
   __device__ Fragments* resident() { return reinterpret_cast<Fragments*>(this + 1); }
 };
@@ -129,23 +129,27 @@ class Panel {
   }
 
  private:
-  __device__ static SharedMemory<T, kGates>& shared() {
-    return *reinterpret_cast<SharedMemory<T, kGates>*>(ptx::shared_memory());
+  using Product = Deep<Arithmetic>;
+  using Number = typename Arithmetic::Number;
+
+  __device__ static SharedMemory<T, Arithmetic, kGates>& shared() {
+    return *reinterpret_cast<SharedMemory<T, Arithmetic, kGates>*>(ptx::shared_memory());
   }
 
   __device__ int64_t row_of(int entry) const {
     return (direction_ * layer_.batch + entry) * (chunks_ * kChunk);
   }
 
-  // A lane's depths in a chunk are 4 t to 4 t + 3, two for each half.
-  __device__ Pack<T, 4> read_fragment(int chunk, int gate, int half) const {
-    const int k = (gate * chunks_ + chunk) * kChunk + 4 * lane_in_group() + 2 * half;
-    const T* from = weights_ + int64_t{k} * kPanelUnits + lane_group();
-    return {{from[0], from[8], from[kPanelUnits], from[kPanelUnits + 8]}};
+  // Depths 4 t to 4 t + 3 of a chunk, for unit g of one half of the panel.
+  __device__ Packet<Number, 4> read_fragment(int chunk, int gate, int half) const {
+    const int k = (gate * chunks_ + chunk) * kChunk + 4 * lane_in_group();
+    const T* from = weights_ + int64_t{k} * kPanelUnits + 8 * half + lane_group();
+    const T numbers[] = {from[0], from[kPanelUnits], from[2 * kPanelUnits], from[3 * kPanelUnits]};
+    return narrowed<Number, 4>(numbers);
   }
 
   // Waits for this lane's numbers in the chunks from `first` on.
-  __device__ void await_state(const T* row, int first, Pack<T, 4>* state) const {
+  __device__ void await_state(const T* row, int first, Packet<T, 4>* state) const {
     bool missing[kChunksInFlight];
 #pragma unroll
     for (int i = 0; i < kChunksInFlight; ++i) missing[i] = first + i * kWarps < chunks_;
@@ -166,18 +170,18 @@ class Panel {
   }
 
   template <int kPhase, class Fragment>
-  __device__ void add_chunks(int first, const Pack<T, 4>* state, typename Arithmetic::Sum* sums,
+  __device__ void add_chunks(int first, const Packet<T, 4>* state, typename Arithmetic::Sum* sums,
                              const Fragment& fragment) const {
     constexpr int kSums = gates_in_phase(kCell, kPhase);
 #pragma unroll
     for (int i = 0; i < kChunksInFlight; ++i) {
-      if (first + i * kWarps >= chunks_) break;
+      const int chunk = first + i * kWarps;
+      if (chunk >= chunks_) break;
+      const auto right = narrowed<Number, 4>(state[i].items);
 #pragma unroll
-      for (int n = 0; n < 2 * kSums; ++n) {
-        const int half = n / kSums;
-        const Pack<T, 4> left = fragment(first + i * kWarps, first_gate(kPhase) + n % kSums, half);
-        Arithmetic::add(sums[n % kSums], Arithmetic::left(left.items),
-                        Arithmetic::right(state[i].items + 2 * half));
+      for (int n = 0; n < kSums; ++n) {
+        const int gate = first_gate(kPhase) + n;
+        Product::add(sums[n], {fragment(chunk, gate, 0), fragment(chunk, gate, 1)}, right);
       }
     }
   }
@@ -188,7 +192,7 @@ class Panel {
     const int entry = first_entry + lane_group();
     typename Arithmetic::Sum sums[kSums];
     for (int first = warp_id(); first < chunks_; first += kWarps * kChunksInFlight) {
-      Pack<T, 4> state[kChunksInFlight] = {};
+      Packet<T, 4> state[kChunksInFlight] = {};
       if (entry < layer_.batch) await_state(hidden + row_of(entry), first, state);
       __syncwarp();
       if (states_.is_resident) {
@@ -260,7 +264,7 @@ __global__ void __launch_bounds__(kWarps* kWarpSize, 1)
 
 template <class T, class Arithmetic, Cell kCell>
 void start(Context& device, const Recurrence<T>& layer) {
-  using Shared = SharedMemory<T, gate_count(kCell)>;
+  using Shared = SharedMemory<T, Arithmetic, gate_count(kCell)>;
   const cudaDeviceProp& gpu = device.properties();
   const int panels = checked_int(layer.directions * layer.panels());
   const size_t resident_bytes =
@@ -273,7 +277,7 @@ void start(Context& device, const Recurrence<T>& layer) {
   states.size = layer.directions * layer.batch * layer.padded();
   states.history = states.memory + states.size;
   states.is_resident = layer.steps > 1 && panels <= gpu.multiProcessorCount &&
-                       resident_bytes <= gpu.sharedMemPerBlockOptin;
+                       resident_bytes <= capability_of(device).shared_bytes;
 
   LaunchShape fill = device.threads_for(results * states.size / 8);
   fill.overlaps = true;
@@ -305,7 +309,11 @@ void recur(Context& device, const Recurrence<T>& layer) {
   if constexpr (std::is_same_v<T, double>) {
     start<T, Shuffled<T>>(device, layer);
   } else if (!recur_in_clusters(device, layer)) {
-    layer.tf32 ? start<T, Tf32>(device, layer) : start<T, SplitTf32>(device, layer);
+    switch (layer.rounding) {
+      case OperandRounding::kNone: return start<T, SplitTf32>(device, layer);
+      case OperandRounding::kTf32: return start<T, Tf32>(device, layer);
+      case OperandRounding::kFloat16: return start<T, SixteenBit<Float16>>(device, layer);
+    }
   }
 }
 

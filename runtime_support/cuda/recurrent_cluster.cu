@@ -43,8 +43,8 @@ class Rows {
     for (int gate = 0; gate < kGates; ++gate) sums[gate] = 0;
 #pragma unroll
     for (int span = 0; span < kUnits / kSpan; ++span) {
-      const auto state =
-          reinterpret_cast<const Pack<float, 4>*>(hidden + span * kSpan)[lane_id() % kLanesPerUnit];
+      const auto state = reinterpret_cast<const Packet<float, 4>*>(
+          hidden + span * kSpan)[lane_id() % kLanesPerUnit];
 #pragma unroll
       for (int n = 0; n < 4 * kGates; ++n) {
         sums[n % kGates] += weights_[n % kGates][4 * span + n / kGates] * state.items[n / kGates];

@@ -37,8 +37,8 @@ class Settings:
     seconds_per_round: float
 
 
-def read_tensors(case: Path, kind: str) -> list[np.ndarray]:
-    folder = case / "test_data_set_0"
+def read_tensors(case: Path, kind: str, run: int = 0) -> list[np.ndarray]:
+    folder = case / f"test_data_set_{run}"
     count = len(list(folder.glob(f"{kind}_*.pb")))
     return [
         numpy_helper.to_array(onnx.load_tensor(folder / f"{kind}_{k}.pb")) for k in range(count)

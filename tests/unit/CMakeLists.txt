@@ -11,3 +11,8 @@ endfunction()
 
 add_unit_tests(compiler onnxc_compiler)
 add_unit_tests(runtime onnxc::runtime)
+if(TARGET onnxc::cuda)
+  enable_language(CUDA)
+  add_unit_tests(cuda onnxc::cuda)
+  target_include_directories(cuda_tests PRIVATE "${PROJECT_SOURCE_DIR}/runtime_support")
+endif()

@@ -161,7 +161,10 @@ class Layer {
     call.flag("plain",
               activations.are_default && !input_forget && !clips && !op_.has_input(kPeepholes));
     call.flag("input_forget", input_forget);
-    call.flag("tf32", op_.options().precision != Precision::kFp32);
+    const Precision precision = op_.options().precision;
+    call.code("rounding", precision == Precision::kFp32   ? "onnxc::OperandRounding::kNone"
+                          : precision == Precision::kFp16 ? "onnxc::OperandRounding::kFloat16"
+                                                          : "onnxc::OperandRounding::kTf32");
     call.scalar("clip", clips ? cast(Expr(op_.real("clip")), type_) : highest(type_));
     call.code("activations", "{" + join(activations.enumerators) + "}");
     call.list("alphas", activations.alphas).list("betas", activations.betas).where();

@@ -43,6 +43,9 @@ enum class Activation : uint8_t {
 #undef ONNXC_X
 };
 
+// What a GPU may round the operands of a float recurrence's products to.
+enum class OperandRounding : uint8_t { kNone, kTf32, kFloat16 };
+
 // The specification's f, g and h.
 inline constexpr int kActivationsPerDirection = 3;
 
@@ -62,7 +65,7 @@ struct Recurrence {
   bool reverse;  // of a single direction
   bool plain;    // default activations, and no clip, peepholes or input_forget
   bool input_forget;
-  bool tf32;  // a GPU may round the operands of products to TF32
+  OperandRounding rounding;
   T clip;
   Activation activations[2 * kActivationsPerDirection];
   T alphas[2 * kActivationsPerDirection];

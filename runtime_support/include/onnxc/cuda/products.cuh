@@ -13,7 +13,10 @@ namespace onnxc::cuda {
 // The channels of a group fill a whole number of chunks of this size.
 inline constexpr int kChunkBytes = 16;
 
-// y = clamp(x * w + bias + addend, low, high), channels last. With the defaults, a matrix product.
+enum class Curve : uint8_t { kNone, kGelu, kSilu };
+
+// y = curve(clamp(x * w + bias + addend, low, high)), channels last. With the defaults, a matrix
+// product. With `tf32`, w should be rounded already, or some GPUs will truncate it.
 template <class T>
 struct Convolution {
   int64_t batch;
@@ -29,18 +32,19 @@ struct Convolution {
   float low;
   float high;
   bool tf32;
-  bool constant_weights;      // so they may be read while earlier kernels still run
   const T* x;                 // [batch, size..., groups * inputs]
   const T* w;                 // [groups * outputs, window..., inputs]
   const T* bias = nullptr;    // [groups * outputs]
   const T* addend = nullptr;  // like y
   T* y;                       // [batch, output_size..., groups * outputs]
+  Curve curve = Curve::kNone;
 };
 
 template <class T>
 void convolve(Context& device, const Convolution<T>& convolution);
 
-// convolve() for a matrix product that is clamped by at most a ReLU. Large ones go to cuBLASLt.
+// convolve() for a matrix product with no curve, clamped by at most a ReLU. Large ones go to
+// cuBLASLt.
 template <class T>
 void project(Context& device, const Convolution<T>& convolution);
 

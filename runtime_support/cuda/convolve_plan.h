@@ -1,20 +1,66 @@
 #pragma once
 
 #include <algorithm>
+#include <bit>
 #include <span>
 
 #include "cuda/capability.h"
-#include "cuda/convolve_kernel.cuh"
+#include "onnxc/cuda/products.cuh"
+#include "onnxc/portable.h"
 
-// Chooses and starts a kernel of cuda/convolve_kernel.cuh. Each element type has its own source
-// file, so a product links only those that it uses.
+// Chooses and starts a kernel of cuda/convolve_kernel.cuh.
 namespace onnxc::cuda {
 
-using Tile32x32 = Tiling<32, 32, 32, 32, 4, 6>;
-using Tile64x32 = Tiling<64, 32, 32, 32, 4, 5>;
-using Tile64x64 = Tiling<64, 64, 32, 32, 2, 4>;
-using Tile128x64 = Tiling<128, 64, 64, 32, 1, 3>;
-using Tile128x128 = Tiling<128, 128, 64, 64, 1, 3>;
+// Divides numbers below 2^31 by multiplying.
+struct Divisor {
+  Divisor() = default;
+  explicit Divisor(int divisor) : value(divisor), shift(std::bit_width(divisor - 1U)) {
+    multiplier = static_cast<uint32_t>((((uint64_t{1} << shift) - divisor) << 32) / divisor + 1);
+  }
+  ONNXC_HOST_DEVICE int quotient(int x) const {
+    const auto bits = static_cast<uint32_t>(x);
+    return static_cast<int>((static_cast<uint32_t>(uint64_t{bits} * multiplier >> 32) + bits) >>
+                            shift);
+  }
+
+  int value;
+  int shift;
+  uint32_t multiplier;
+};
+
+template <class T>
+struct Product {
+  const T* x;
+  const T* w;
+  const T* bias;
+  const T* addend;
+  T* y;
+  float low;
+  float high;
+  Curve curve;
+  bool constant_weights;  // so they may be read while earlier kernels still run
+  bool whole_packs;       // y, addend and bias can be reached 16 bytes at a time
+  int rows;
+  int columns;  // per group, as are `depth` and `inputs`
+  int depth;
+  int x_stride;  // from one pixel to the next
+  int y_stride;
+  int size[2];
+  int strides[2];
+  int dilations[2];
+  int pads_before[2];
+  Divisor output_size[2];
+  Divisor inputs;
+  Divisor window_width;
+  Divisor column_tiles;
+  Divisor shares;  // blocks per cluster
+  int lines_per_share;
+};
+
+inline constexpr int kLineBytes = 128;
+inline constexpr int kChunksPerLine = kLineBytes / kChunkBytes;
+inline constexpr int kSlicesPerLine = 4;  // a slice is the depth of one tensor-core product
+inline constexpr int kMaxShares = 8;
 
 // A block's time in nanoseconds, fitted to measurements on an H100. Only ratios matter.
 struct Cost {
@@ -30,39 +76,40 @@ struct Variant {
   int columns;
   int threads;
   int shared_bytes;
+  int resident;  // blocks per multiprocessor
   Cost cost;
 };
 
-template <class T, class Arithmetic, class Tile>
-Variant<T> variant(Cost cost) {
-  return {convolve_tiles<T, Arithmetic, Tile>,
-          Tile::kRows,
-          Tile::kColumns,
-          Tile::kThreads,
-          Tile::kSharedBytes,
-          cost};
-}
+template <class T>
+using Variants = std::span<const Variant<T>>;
+
+// Each element type has its own source file, so a product links only those that it uses.
+template <class T>
+Variants<T> warp_variants(const Capability& capability, bool tf32);
+template <class T>
+Variants<T> warpgroup_variants(bool tf32);
+
+#define ONNXC_X(T)                                                    \
+  template <>                                                         \
+  Variants<T> warp_variants(const Capability& capability, bool tf32); \
+  template <>                                                         \
+  Variants<T> warpgroup_variants(bool tf32);
+ONNXC_X(float)
+ONNXC_X(Float16)
+ONNXC_X(BFloat16)
+#undef ONNXC_X
 
 template <class T>
-std::span<const Variant<T>> sixteen_bit_variants() {
-  using Arithmetic = SixteenBit<T>;
-  static const Variant<T> variants[] = {variant<T, Arithmetic, Tile32x32>({800, 130, 110}),
-                                        variant<T, Arithmetic, Tile64x32>({900, 170, 150}),
-                                        variant<T, Arithmetic, Tile64x64>({1000, 240, 200}),
-                                        variant<T, Arithmetic, Tile128x64>({1600, 420, 320}),
-                                        variant<T, Arithmetic, Tile128x128>({2600, 700, 550})};
-  return variants;
-}
-
-template <class T>
-Product<T> describe(const Convolution<T>& c) {
+Product<T> describe(Context& device, const Convolution<T>& c) {
   const auto divisor = [](int64_t size) {
     return Divisor(checked_int(std::max<int64_t>(size, 1)));
   };
   Product<T> p{.x = c.x, .w = c.w, .bias = c.bias, .addend = c.addend, .y = c.y};
   p.low = c.low;
   p.high = c.high;
-  p.constant_weights = c.constant_weights;
+  p.curve = c.curve;
+  const auto weights = reinterpret_cast<uintptr_t>(device.weights<std::byte>(0));
+  p.constant_weights = reinterpret_cast<uintptr_t>(c.w) - weights < device.host().weight_bytes();
   p.whole_packs = c.outputs * sizeof(T) % kChunkBytes == 0 && is_aligned(c.y, kChunkBytes) &&
                   is_aligned(c.bias, kChunkBytes) && is_aligned(c.addend, kChunkBytes);
   p.rows = checked_int(c.batch * c.output_size[0] * c.output_size[1]);
@@ -127,22 +174,20 @@ struct Plan {
   }
 };
 
-template <class T>
-Plan<T> choose_plan(Context& device, const Product<T>& p, int64_t groups,
-                    std::span<const Variant<T>> variants) {
-  const cudaDeviceProp& gpu = device.properties();
-  const int max_shares = capability_of(device).clusters ? kMaxShares : 1;
-  const auto time = [&](const Plan<T>& plan) {
-    return plan.estimate(p, groups, gpu.multiProcessorCount);
-  };
-  Plan<T> best{&variants.front(), 1};
-  for (const Variant<T>& candidate : variants) {
-    if (static_cast<size_t>(candidate.shared_bytes) > gpu.sharedMemPerBlockOptin) continue;
-    for (Plan<T> plan{&candidate, 1}; plan.shares <= max_shares; ++plan.shares) {
-      if (time(plan) < time(best)) best = plan;
+// Calls visit(plan) for each plan that this GPU can run.
+template <class T, class Visit>
+void for_each_plan(Context& device, bool tf32, const Visit& visit) {
+  const Capability& capability = capability_of(device);
+  for (const Variants<T> variants :
+       {warp_variants<T>(capability, tf32),
+        capability.warpgroups ? warpgroup_variants<T>(tf32) : Variants<T>()}) {
+    for (const Variant<T>& variant : variants) {
+      if (static_cast<size_t>(variant.shared_bytes) > capability.shared_bytes) continue;
+      for (int shares = 1; shares <= (capability.clusters ? kMaxShares : 1); ++shares) {
+        visit(Plan<T>{&variant, shares});
+      }
     }
   }
-  return best;
 }
 
 template <class T>
@@ -160,11 +205,24 @@ void start(Context& device, Product<T> p, int64_t groups, const Plan<T>& plan) {
 }
 
 template <class T>
-void convolve_with(Context& device, const Convolution<T>& c, std::span<const Variant<T>> variants) {
-  Product<T> product = describe(c);
+void convolve(Context& device, const Convolution<T>& convolution) {
+  Product<T> product = describe(device, convolution);
   if (product.rows == 0 || product.columns == 0) return;
-  align_operands(device, c, product);
-  start(device, product, c.groups, choose_plan(device, product, c.groups, variants));
+  align_operands(device, convolution, product);
+  const int multiprocessors = device.properties().multiProcessorCount;
+  Plan<T> best{};
+  float shortest = 0;
+  for_each_plan<T>(device, convolution.tf32, [&](const Plan<T>& plan) {
+    const float time = plan.estimate(product, convolution.groups, multiprocessors);
+    if (best.variant != nullptr && time >= shortest) return;
+    best = plan;
+    shortest = time;
+  });
+  start(device, product, convolution.groups, best);
 }
+
+extern template void convolve(Context&, const Convolution<float>&);
+extern template void convolve(Context&, const Convolution<Float16>&);
+extern template void convolve(Context&, const Convolution<BFloat16>&);
 
 }  // namespace onnxc::cuda

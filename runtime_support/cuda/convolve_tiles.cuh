@@ -1,0 +1,138 @@
+#pragma once
+
+#include "cuda/convolve_plan.h"
+#include "cuda/fragments.cuh"
+
+// How a block of cuda/convolve_kernel.cuh lays out and multiplies its tile. A stage of shared
+// memory holds one line of depth for each of the tile's rows, and then for each of its columns.
+namespace onnxc::cuda {
+
+template <int kBlockRows, int kBlockColumns, int kWarpRows, int kWarpColumns, int kWarpsInDepth,
+          int kStageCount, int kResidentBlocks = 2, int kWeightCopies = 1>
+struct Tiling {
+  static constexpr int kRows = kBlockRows;
+  static constexpr int kColumns = kBlockColumns;
+  static constexpr int kDepthWarps = kWarpsInDepth;
+  static constexpr int kStages = kStageCount;
+  static constexpr int kResident = kResidentBlocks;  // that registers must leave room for
+  static constexpr int kRowFragments = kWarpRows / 16;
+  static constexpr int kColumnFragments = kWarpColumns / 8;
+  static constexpr int kWarpsAcross = kColumns / kWarpColumns;
+  static constexpr int kWarpsPerSlice = kRows / kWarpRows * kWarpsAcross;
+  static constexpr int kThreads = kWarpsPerSlice * kDepthWarps * kWarpSize;
+  static constexpr int kStageBytes = (kRows + kWeightCopies * kColumns) * kLineBytes;
+  static constexpr int kSharedBytes = kStages * kStageBytes;
+  static constexpr int kSumStride = kColumns + 8;  // spreads rows over the banks
+  static_assert((kRows + kMaxShares) * kDepthWarps * kSumStride * 4 <= kSharedBytes);
+
+  // This warp's part of the block.
+  __device__ static int first_row() {
+    return warp_id() % kWarpsPerSlice / kWarpsAcross * kWarpRows;
+  }
+  __device__ static int first_column() { return warp_id() % kWarpsAcross * kWarpColumns; }
+  __device__ static int first_slice() { return kDepthWarps == 1 ? 0 : warp_id() / kWarpsPerSlice; }
+};
+
+// Where a stage keeps a chunk. Any eight rows have the same chunk in different banks.
+__device__ inline int chunk_at(int row, int chunk) {
+  return row * kLineBytes + (chunk ^ (row & 7)) * kChunkBytes;
+}
+
+__device__ inline Packet<float, 4> load_fragment(const std::byte* row) {
+  uint32_t words[4];
+  ptx::load_matrices(words, row);
+  return {{__uint_as_float(words[0]), __uint_as_float(words[1]), __uint_as_float(words[2]),
+           __uint_as_float(words[3])}};
+}
+
+// The elements of this warp's first 16 rows.
+template <class Tile>
+__device__ Packet<float, 4> load_left(const std::byte* stage, int slice) {
+  return load_fragment(stage +
+                       chunk_at(Tile::first_row() + lane_id() % 16, 2 * slice + lane_id() / 16));
+}
+
+// A warp's sums, by one of the arithmetics of cuda/fragments.cuh.
+template <class Arithmetic, class Tile>
+struct SliceSums {
+  typename Arithmetic::Sum sums[Tile::kRowFragments][Tile::kColumnFragments];
+
+  __device__ void add(const std::byte* stage, int slice) {
+    const int lane = lane_id();
+    const std::byte* columns =
+        stage + chunk_at(Tile::kRows + Tile::first_column() + lane / 16 * 8 + lane % 8,
+                         2 * slice + lane / 8 % 2);
+    typename Arithmetic::Right right[Tile::kColumnFragments];
+#pragma unroll
+    for (int j = 0; j < Tile::kColumnFragments; j += 2) {
+      const Packet<float, 4> pair = load_fragment(columns + 8 * j * kLineBytes);
+      right[j] = Arithmetic::right(pair.items);
+      right[j + 1] = Arithmetic::right(pair.items + 2);
+    }
+#pragma unroll
+    for (int i = 0; i < Tile::kRowFragments; ++i) {
+      const auto left = Arithmetic::left(load_left<Tile>(stage + 16 * i * kLineBytes, slice).items);
+#pragma unroll
+      for (int j = 0; j < Tile::kColumnFragments; ++j) Arithmetic::add(sums[i][j], left, right[j]);
+    }
+  }
+};
+
+// Float multiply-adds, for which each lane reads the rows and columns of its own sums.
+struct Fma;
+
+template <class Tile>
+struct SliceSums<Fma, Tile> {
+  PlainSum<float> sums[Tile::kRowFragments][Tile::kColumnFragments];
+
+  __device__ void add(const std::byte* stage, int slice) {
+#pragma unroll 1
+    for (int chunk = 2 * slice; chunk < 2 * slice + 2; ++chunk) {
+      const auto load = [&](int row) {
+        return *reinterpret_cast<const Packet<float, 4>*>(stage + chunk_at(row, chunk));
+      };
+      Packet<float, 4> rows[2 * Tile::kRowFragments];
+#pragma unroll
+      for (int i = 0; i < 2 * Tile::kRowFragments; ++i) {
+        rows[i] = load(Tile::first_row() + 8 * i + lane_group());
+      }
+#pragma unroll
+      for (int j = 0; j < 2 * Tile::kColumnFragments; ++j) {
+        const Packet<float, 4> column =
+            load(Tile::kRows + Tile::first_column() + j / 2 * 8 + 2 * lane_in_group() + j % 2);
+#pragma unroll
+        for (int n = 0; n < 8 * Tile::kRowFragments; ++n) {
+          const int i = n / 4;
+          sums[i / 2][j / 2].totals[i % 2 * 2 + j % 2] +=
+              rows[i].items[n % 4] * column.items[n % 4];
+        }
+      }
+    }
+  }
+};
+
+// What the kernel does with each line. It calls prepare() when this thread's own copies have come,
+// then start() when all have, and finish() once it has asked for a later line.
+template <class Arithmetic, class Tile>
+struct WarpSums : SliceSums<Arithmetic, Tile> {
+  __device__ static void prepare(std::byte* /*stage*/) {}
+  __device__ void start(const std::byte* stage) { this->add(stage, Tile::first_slice()); }
+  __device__ void finish(const std::byte* stage) {
+#pragma unroll
+    for (int slice = Tile::kDepthWarps; slice < kSlicesPerLine; slice += Tile::kDepthWarps) {
+      this->add(stage, Tile::first_slice() + slice);
+    }
+  }
+  __device__ float total(int row_fragment, int j, int i) const {
+    return this->sums[row_fragment][j][i];
+  }
+};
+
+using Tile32x32 = Tiling<32, 32, 32, 32, 4, 6>;
+using Tile64x32 = Tiling<64, 32, 32, 32, 4, 5>;
+using Tile64x64 = Tiling<64, 64, 32, 32, 2, 4>;
+using Tile128x64 = Tiling<128, 64, 64, 32, 1, 3>;
+using Tile128x128 = Tiling<128, 128, 64, 64, 1, 3>;
+using Tile16x32 = Tiling<16, 32, 16, 32, 4, 6>;
+
+}  // namespace onnxc::cuda

@@ -1,0 +1,206 @@
+// cuda/convolve_kernel.cuh on the warpgroup products of compute capability 9. Four warps multiply
+// 64 rows, which they hold in registers, by 64 columns that tensor cores read from shared memory.
+
+#include "cuda/convolve_kernel.cuh"
+
+namespace onnxc::cuda {
+namespace {
+
+constexpr int kFragmentsPerProduct = 8;
+using Sums = PlainSum<float>;
+
+// Tells tensor cores where a slice of 64 columns lies, laid out as chunk_at() does.
+__device__ uint64_t describe_columns(const std::byte* first, int slice) {
+  constexpr uint64_t kSwizzleLines = uint64_t{1} << 62;
+  constexpr uint64_t kEightLinesApart = uint64_t{8 * kLineBytes / kChunkBytes} << 32;
+  return kSwizzleLines | kEightLinesApart | (ptx::shared_address(first) / kChunkBytes + 2 * slice);
+}
+
+#define ONNXC_SUMS(j) \
+  "+f"(sums[j].totals[0]), "+f"(sums[j].totals[1]), "+f"(sums[j].totals[2]), "+f"(sums[j].totals[3])
+#define ONNXC_WGMMA(depth_and_types, transposes)                                                  \
+  asm volatile(                                                                                   \
+      "{ .reg .pred adds; setp.ne.b32 adds, %37, 0;"                                              \
+      " wgmma.mma_async.sync.aligned.m64n64" depth_and_types                                      \
+      " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17,"         \
+      " %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31},"                   \
+      " {%32, %33, %34, %35}, %36, adds, 1, 1" transposes "; }"                                   \
+      : ONNXC_SUMS(0), ONNXC_SUMS(1), ONNXC_SUMS(2), ONNXC_SUMS(3), ONNXC_SUMS(4), ONNXC_SUMS(5), \
+        ONNXC_SUMS(6), ONNXC_SUMS(7)                                                              \
+      : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(columns),                     \
+        "r"(static_cast<int>(adds)))
+
+template <class T>
+__device__ void start_product(Sums* sums, const uint32_t* left, uint64_t columns, bool adds) {
+  if constexpr (std::is_same_v<T, Float16>) {
+    ONNXC_WGMMA("k16.f32.f16.f16", ", 0");
+  } else if constexpr (std::is_same_v<T, BFloat16>) {
+    ONNXC_WGMMA("k16.f32.bf16.bf16", ", 0");
+  } else {
+    ONNXC_WGMMA("k8.f32.tf32.tf32", "");
+  }
+}
+
+// Stops the compiler from moving arithmetic on registers that tensor cores use past this point.
+template <int kCount>
+__device__ void pin(Sums (&sums)[kCount]) {
+#pragma unroll
+  for (int j = 0; j < kCount; ++j) asm volatile("" : ONNXC_SUMS(j));
+}
+
+__device__ void pin(uint32_t (&left)[4]) {
+  asm volatile("" : "+r"(left[0]), "+r"(left[1]), "+r"(left[2]), "+r"(left[3]));
+}
+#undef ONNXC_WGMMA
+#undef ONNXC_SUMS
+
+__device__ void publish_to_tensor_cores() {
+  asm volatile("fence.proxy.async.shared::cta;" ::: "memory");
+}
+__device__ void begin_products() { asm volatile("wgmma.fence.sync.aligned;" ::: "memory"); }
+__device__ void end_products() { asm volatile("wgmma.commit_group.sync.aligned;" ::: "memory"); }
+__device__ void await_products() { asm volatile("wgmma.wait_group.sync.aligned 0;" ::: "memory"); }
+
+template <class Arithmetic>
+struct ByWarpgroups;
+
+}  // namespace
+
+template <class Arithmetic, class Tile>
+struct WarpSums<ByWarpgroups<Arithmetic>, Tile> {
+  Sums sums[Tile::kColumnFragments];
+
+  __device__ static void prepare(std::byte* /*stage*/) { publish_to_tensor_cores(); }
+
+  __device__ void start(const std::byte* stage) {
+    typename Arithmetic::Left left[kSlicesPerLine];
+#pragma unroll
+    for (int slice = 0; slice < kSlicesPerLine; ++slice) {
+      left[slice] = Arithmetic::left(load_left<Tile>(stage, slice).items);
+      pin(left[slice].items);
+    }
+    pin(sums);
+    begin_products();
+#pragma unroll
+    for (int slice = 0; slice < kSlicesPerLine; ++slice) {
+#pragma unroll
+      for (int j = 0; j < Tile::kColumnFragments; j += kFragmentsPerProduct) {
+        start_product<typename Arithmetic::Number>(
+            sums + j, left[slice].items,
+            describe_columns(stage + (Tile::kRows + 8 * j) * kLineBytes, slice), true);
+      }
+    }
+    end_products();
+  }
+
+  __device__ void finish(const std::byte* /*stage*/) {
+    await_products();
+    pin(sums);
+  }
+
+  __device__ float total(int /*row_fragment*/, int j, int i) const { return sums[j][i]; }
+};
+
+// As SplitTf32 does it. Tensor cores truncate the weights to their high parts, and the low parts
+// go in a second copy of the columns.
+template <class Tile>
+struct WarpSums<ByWarpgroups<SplitTf32>, Tile> {
+  static_assert(Tile::kColumnFragments == kFragmentsPerProduct);
+  static constexpr int kHighParts = Tile::kRows * kLineBytes;
+  static constexpr int kLowParts = kHighParts + Tile::kColumns * kLineBytes;
+
+  Sums sums[kFragmentsPerProduct];
+  Sums products[kFragmentsPerProduct];
+  Sums corrections[kFragmentsPerProduct];
+
+  __device__ static void prepare(std::byte* stage) {
+    const int thread = static_cast<int>(threadIdx.x);
+    std::byte* const own = stage + chunk_at(thread / kChunksPerLine, thread % kChunksPerLine);
+#pragma unroll
+    for (int at = 0; at < Tile::kColumns * kLineBytes; at += Tile::kThreads * kChunkBytes) {
+      const auto weights = *reinterpret_cast<const Packet<float, 4>*>(own + kHighParts + at);
+      const auto parts = SplitTf32::split<4>(weights.items, 0);
+      *reinterpret_cast<uint4*>(own + kLowParts + at) = {parts.low[0], parts.low[1], parts.low[2],
+                                                         parts.low[3]};
+    }
+    publish_to_tensor_cores();
+  }
+
+  __device__ void start(const std::byte* stage) {
+    SplitTf32::Left left[kSlicesPerLine];
+#pragma unroll
+    for (int slice = 0; slice < kSlicesPerLine; ++slice) {
+      left[slice] = SplitTf32::split<4>(load_left<Tile>(stage, slice).items, SplitTf32::kToNearest);
+      pin(left[slice].high);
+      pin(left[slice].low);
+    }
+    pin(products);
+    pin(corrections);
+    begin_products();
+#pragma unroll
+    for (int slice = 0; slice < kSlicesPerLine; ++slice) {
+      const uint64_t high = describe_columns(stage + kHighParts, slice);
+      const uint64_t low = describe_columns(stage + kLowParts, slice);
+      start_product<float>(corrections, left[slice].low, high, true);
+      start_product<float>(products, left[slice].high, high, slice > 0);
+      start_product<float>(corrections, left[slice].high, low, true);
+    }
+    end_products();
+  }
+
+  __device__ void finish(const std::byte* /*stage*/) {
+    await_products();
+    pin(products);
+    pin(corrections);
+#pragma unroll
+    for (int n = 0; n < 4 * kFragmentsPerProduct; ++n) {
+      sums[n / 4].totals[n % 4] += products[n / 4][n % 4];
+    }
+  }
+
+  __device__ float total(int /*row_fragment*/, int j, int i) const {
+    return SplitTf32::corrected(sums[j][i], corrections[j][i]);
+  }
+};
+
+namespace {
+
+template <int kRows, int kColumns, int kStages, int kResident, int kWeightCopies = 1>
+using GroupTile = Tiling<kRows, kColumns, 16, kColumns, 1, kStages, kResident, kWeightCopies>;
+
+template <class T, class Arithmetic>
+Variants<T> variants_of() {
+  using Group = ByWarpgroups<Arithmetic>;
+  static const Variant<T> variants[] = {
+      variant<T, Group, GroupTile<64, 64, 4, 3>>({1000, 220, 180}),
+      variant<T, Group, GroupTile<64, 128, 3, 3>>({1400, 320, 260}),
+      variant<T, Group, GroupTile<128, 64, 4, 2>>({1400, 320, 260}),
+      variant<T, Group, GroupTile<128, 128, 3, 2>>({2000, 450, 380}),
+      variant<T, Group, GroupTile<128, 128, 5, 1>>({2200, 400, 400}),
+      variant<T, Group, GroupTile<128, 256, 4, 1>>({4000, 700, 700})};
+  return variants;
+}
+
+const Variant<float> kSplitVariants[] = {
+    variant<float, ByWarpgroups<SplitTf32>, GroupTile<64, 64, 3, 3, 2>>({1000, 400, 280}),
+    variant<float, ByWarpgroups<SplitTf32>, GroupTile<64, 64, 4, 2, 2>>({1000, 400, 290}),
+    variant<float, ByWarpgroups<SplitTf32>, GroupTile<128, 64, 4, 1, 2>>({1600, 600, 600})};
+
+}  // namespace
+
+template <>
+Variants<float> warpgroup_variants(bool tf32) {
+  return tf32 ? variants_of<float, Tf32>() : kSplitVariants;
+}
+
+template <>
+Variants<Float16> warpgroup_variants(bool /*tf32*/) {
+  return variants_of<Float16, SixteenBit<Float16>>();
+}
+
+template <>
+Variants<BFloat16> warpgroup_variants(bool /*tf32*/) {
+  return variants_of<BFloat16, SixteenBit<BFloat16>>();
+}
+
+}  // namespace onnxc::cuda

@@ -1,0 +1,150 @@
+"""Checks results, then times onnxc and PyTorch in alternation on the GPU."""
+
+import argparse
+import fnmatch
+import multiprocessing
+import os
+import shutil
+import statistics
+import sys
+from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
+from pathlib import Path
+
+from tests.benchmarks import report
+from tests.benchmarks.cuda.worker import TOLERANCES, Job, Row, work
+from tests.benchmarks.cuda.workloads import SUITES, WORKLOADS
+from tests.cases import harness
+from tests.command import ROOT, Onnxc
+
+FOLDER = ROOT / "build/bench/cuda"
+PAGE = ROOT / "docs/performance.md"
+PEERS = {"eager": "Eager", "graph": "CUDA graph", "compiled": "torch.compile"}
+SPAWN = multiprocessing.get_context("spawn")
+
+
+def parse_arguments() -> argparse.Namespace:
+    parser = argparse.ArgumentParser(prog="./dev bench cuda", description=__doc__)
+    add = parser.add_argument
+    add("names", nargs="*", default=["workloads"], help=f"{', '.join(SUITES)}, or patterns")
+    add("--precision", nargs="+", choices=TOLERANCES, default=["fp32", "tf32", "fp16"])
+    add("--peers", nargs="*", choices=PEERS, default=list(PEERS))
+    add("--rounds", type=int, default=5, help="turns that each runtime takes")
+    add("--seconds", type=float, default=0.02, help="length of a turn")
+    add("--profile", action="store_true", help="also print the time of each of onnxc's kernels")
+    add("--write", action="store_true", help=f"put suites' tables in {PAGE.name}")
+    arguments = parser.parse_args()
+    for name in arguments.names:
+        if not workloads_named(name):
+            parser.error(f"'{name}' is no suite and matches none of: {' '.join(WORKLOADS)}")
+        if arguments.write and name not in SUITES:
+            parser.error("--write takes whole suites")
+    return arguments
+
+
+def workloads_named(name: str) -> list[str]:
+    return list(SUITES.get(name) or fnmatch.filter(WORKLOADS, name))
+
+
+def jobs_for(name: str, arguments: argparse.Namespace) -> list[Job]:
+    """torch.compile takes about a minute for each precision, so those get a process each."""
+    is_slow = "compiled" in arguments.peers and WORKLOADS[name].compiles
+    groups = [[each] for each in arguments.precision] if is_slow else [arguments.precision]
+    settings = arguments.peers, arguments.rounds, arguments.seconds, arguments.profile
+    return [Job(name, FOLDER / name, group, *settings) for group in groups]
+
+
+def build(name: str, jobs: list[Job]) -> None:
+    shutil.rmtree(FOLDER / name, ignore_errors=True)
+    model = harness.write(harness.Case(name, *WORKLOADS[name].model()), FOLDER) / "model.onnx"
+
+    def compile_to(library: Path) -> None:
+        library.parent.mkdir()
+        options = ["--target", "cuda", "--precision", library.parent.name, "--name", "workload"]
+        result = Onnxc()("compile", model, "-o", library, *options, status=None)
+        print(result.stderr, end="", file=sys.stderr)
+
+    with ThreadPoolExecutor() as pool:
+        libraries = [job.library(precision) for job in jobs for precision in job.precisions]
+        list(pool.map(compile_to, libraries))
+
+
+def measure(jobs: dict[str, list[Job]]) -> list[Row]:
+    gpu_lock = SPAWN.Lock()
+    workers = []
+    for job in (job for group in jobs.values() for job in group):
+        pipe, other_end = SPAWN.Pipe()
+        SPAWN.Process(target=work, args=(job, gpu_lock, other_end), daemon=True).start()
+        other_end.close()
+        workers.append((job, pipe))
+    with ProcessPoolExecutor(len(os.sched_getaffinity(0)), SPAWN) as pool:
+        list(pool.map(build, jobs, jobs.values()))
+    for _, pipe in workers:
+        pipe.poll(None)
+
+    rows = []
+    for job, pipe in workers:
+        try:
+            pipe.send(pipe.recv())
+            fresh = pipe.recv()
+        except (EOFError, OSError):
+            fresh = [Row(job.name, each, failures={"onnxc": "a crash"}) for each in job.precisions]
+        for row in fresh:
+            print(row.name, row.precision, *cells_of(row)[2:], file=sys.stderr, flush=True)
+            for runtime, reason in row.failures.items():
+                print(f"  {runtime} failed: {reason[:400]}", file=sys.stderr)
+            for microseconds, kernel in row.kernels:
+                print(f"{microseconds:10.2f}  {kernel}", file=sys.stderr)
+        rows += fresh
+    return rows
+
+
+def speedup(row: Row) -> float | None:
+    peers = [row.microseconds[peer] for peer in PEERS if peer in row.microseconds]
+    ours = row.microseconds.get("onnxc")
+    return min(peers) / ours if ours and peers else None
+
+
+def cells_of(row: Row) -> list[str]:
+    times = [row.microseconds.get(runtime) for runtime in ["onnxc", *PEERS]]
+    waits = [seconds and 1e3 * seconds for seconds in (row.first_seconds, row.new_shape_seconds)]
+    fastest = min(PEERS, key=lambda peer: row.microseconds.get(peer, float("inf")))
+    errors = [
+        f"{row.errors[each]:.0e}" if each in row.errors else "-" for each in ("onnxc", fastest)
+    ]
+    figures = map(report.number, [*times, speedup(row)])
+    return [row.name, row.precision, *figures, " / ".join(errors), *map(report.number, waits)]
+
+
+def describe(rows: list[Row]) -> str:
+    header = ["Microseconds", "Precision", "onnxc", *PEERS.values(), "Speed-up"]
+    header += ["Error, onnxc / peer", "First call, ms", "New shape, ms"]
+    parts = [max(row.setting for row in rows), report.table(header, map(cells_of, rows))]
+    by_precision: dict[str, list[float | None]] = {}
+    for row in rows:
+        if row.name in ("bert_tiny", "minilm", "mobilenet_v2", "resnet50"):
+            by_precision.setdefault(row.precision, []).append(speedup(row))
+    means = [
+        f"{statistics.geometric_mean(ratios):.2f} in {precision}"
+        for precision, ratios in by_precision.items()
+        if len(ratios) == 4 and all(ratios)
+    ]
+    if means:
+        parts.append(f"Geometric mean of the four networks at batch 1: {', '.join(means)}.")
+    return "\n\n".join(parts)
+
+
+def main() -> int:
+    arguments = parse_arguments()
+    groups = {name: workloads_named(name) for name in arguments.names}
+    rows = measure({name: jobs_for(name, arguments) for group in groups.values() for name in group})
+    all_correct = all("onnxc" in row.microseconds for row in rows)
+    for suite, names in groups.items():
+        text = describe([row for row in rows if row.name in names])
+        print(f"\n{text}", flush=True)
+        if arguments.write and all_correct:
+            report.replace_section(PAGE, f"cuda-{suite}", text)
+    return 0 if all_correct else 1
+
+
+if __name__ == "__main__":
+    sys.exit(main())

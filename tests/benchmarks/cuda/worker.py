@@ -1,0 +1,170 @@
+"""A process that prepares one workload's runtimes, and times them when its turn comes."""
+
+import os
+import statistics
+import time
+from collections.abc import Callable
+from contextlib import nullcontext
+from dataclasses import dataclass, field
+from multiprocessing.connection import Connection
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from tests.benchmarks.cuda.workloads import WORKLOADS
+from tests.benchmarks.timing import Unfit, read_tensors
+
+# The relative L2 error beyond which a result is wrong, and is not timed.
+TOLERANCES = {"fp32": 1e-4, "tf32": 0.05, "fp16": 0.05, "bf16": 0.3}
+
+
+@dataclass
+class Job:
+    name: str
+    case: Path
+    precisions: list[str]
+    peers: list[str]
+    rounds: int
+    seconds: float
+    profile: bool
+
+    def library(self, precision: str) -> Path:
+        return self.case / precision / "libworkload.so"
+
+
+@dataclass
+class Row:
+    name: str
+    precision: str
+    microseconds: dict[str, float] = field(default_factory=dict)
+    errors: dict[str, float] = field(default_factory=dict)
+    failures: dict[str, str] = field(default_factory=dict)
+    first_seconds: float | None = None  # loading the library, creating the model and one run
+    new_shape_seconds: float | None = None  # two runs, of which the second records a graph
+    kernels: list[tuple[float, str]] = field(default_factory=list)
+    setting: str = ""
+
+
+def seconds_for(call: Callable[[], Any]) -> float:
+    start = time.perf_counter()
+    call()
+    return time.perf_counter() - start
+
+
+def median_seconds(call: Callable[[], Any], budget: float) -> float:
+    samples = []
+    while budget > 0 or len(samples) < 3:
+        samples.append(seconds_for(call))
+        budget -= samples[-1]
+    return statistics.median(samples)
+
+
+def checked_error(runtime: Any, expected: np.ndarray, precision: str) -> float:
+    runtime.call()
+    actual = runtime.result()
+    if actual.shape != expected.shape:
+        raise Unfit(f"the result's shape is {actual.shape}, not {expected.shape}")
+    error = float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
+    if not error <= TOLERANCES[precision]:
+        raise Unfit(f"the relative L2 error is {error:.2g}")
+    return error
+
+
+def start_onnxc(job: Job, row: Row) -> Any:
+    from tests.benchmarks.cuda.runtimes import Library
+
+    inputs = read_tensors(job.case, "input")
+    start = time.perf_counter()
+    library = Library(job.library(row.precision))
+    runtime = library.bind(inputs)
+    runtime.call()
+    row.first_seconds = time.perf_counter() - start
+    if (job.case / "test_data_set_1").exists():
+        other = library.bind(read_tensors(job.case, "input", 1))
+        row.new_shape_seconds = seconds_for(other.call) + seconds_for(other.call)
+        checked_error(other, read_tensors(job.case, "output", 1)[0], row.precision)
+    runtime.call()
+    return runtime
+
+
+def kernel_times(call: Callable[[], Any]) -> list[tuple[float, str]]:
+    """Kernels overlap, so each is charged from the end of the one before to its own."""
+    from torch import profiler
+
+    with profiler.profile(activities=[profiler.ProfilerActivity.CUDA]) as trace:
+        for _ in range(3):
+            call()
+    events = [event for event in trace.events() if event.device_type == profiler.DeviceType.CUDA]
+    events.sort(key=lambda event: event.time_range.end)
+    events = events[len(events) * 2 // 3 :]
+    ends = [event.time_range.start for event in events[:1]]
+    ends += [event.time_range.end for event in events]
+    return [(ends[k + 1] - ends[k], event.name) for k, event in enumerate(events)]
+
+
+def attempt(row: Row, name: str, step: Callable[..., Any], *arguments: Any) -> Any:
+    try:
+        return step(*arguments)
+    except Exception as error:  # a peer may fail in any way, and the others still count
+        row.failures[name] = f"{type(error).__name__}: {error}"
+        return None
+
+
+def measure(job: Job, row: Row, runtimes: dict[str, Any]) -> None:
+    [expected] = read_tensors(job.case, "output")
+    rounds: dict[str, list[float]] = {}
+    for name, runtime in runtimes.items():
+        error = runtime and attempt(row, name, checked_error, runtime, expected, row.precision)
+        if error is not None:
+            row.errors[name] = error
+            rounds[name] = []
+    for _ in range(job.rounds):
+        for name, medians in rounds.items():
+            medians.append(median_seconds(runtimes[name].call, job.seconds))
+    row.microseconds = {name: 1e6 * statistics.median(each) for name, each in rounds.items()}
+
+
+def work(job: Job, gpu_lock: Any, parent: Connection) -> None:
+    """Reports once when it is ready, waits for its turn, and then sends its rows."""
+    os.environ["TORCHINDUCTOR_COMPILE_THREADS"] = "1"  # the workers already fill the cores
+    import torch
+
+    from tests.benchmarks.cuda import runtimes
+
+    torch.set_num_threads(1)
+    torch.set_grad_enabled(False)
+    torch.backends.cudnn.benchmark = True
+    workload = WORKLOADS[job.name]
+    twin = workload.twin() if job.peers else None
+    torch.zeros(1, device="cuda")
+    setting = f"{torch.cuda.get_device_name()}; PyTorch {torch.__version__}"
+    setting += f", cuDNN {torch.backends.cudnn.version()}."
+
+    prepared = []
+    for precision in job.precisions:
+        row = Row(job.name, precision, setting=setting)
+        runtimes.set_precision(precision)
+        peers = {}
+        if twin:
+            pytorch = runtimes.PyTorch(twin, precision)
+            is_convolutional = twin.inputs[0].ndim == 4
+            with gpu_lock if is_convolutional else nullcontext():  # cuDNN times its algorithms
+                pytorch.eager().call()
+            for name in job.peers:
+                if name != "compiled" or workload.compiles:
+                    peers[name] = attempt(row, name, getattr(pytorch, name))
+        prepared.append((row, peers))
+    parent.send(None)
+
+    parent.recv()
+    for row, peers in prepared:
+        runtimes.set_precision(row.precision)
+        peers["onnxc"] = attempt(row, "onnxc", start_onnxc, job, row)
+        measure(job, row, peers)
+    # Tracing slows every later launch.
+    for row, peers in prepared:
+        if job.profile and peers["onnxc"]:
+            row.kernels = attempt(row, "the profile", kernel_times, peers["onnxc"].call) or []
+    parent.send([row for row, _ in prepared])
+    parent.poll(None)  # closing a CUDA context would disturb the next worker

@@ -1,0 +1,113 @@
+#include <algorithm>
+
+#include "device_test.h"
+#include "onnxc/cuda/products.cuh"
+
+namespace onnxc::cuda {
+namespace {
+
+ONNXC_ON_EACH_PATH(GpuAttention);
+
+// Operands are [batch, positions, heads, width], and the bias is [batch, queries, keys].
+template <class T>
+struct Problem {
+  Problem(Extents sizes, bool tf32) {
+    const int64_t* size = sizes.begin();
+    p = {size[0], size[1], size[2], size[3], size[4], size[5]};
+    p.scale = 2 / std::sqrt(static_cast<float>(p.key_width));
+    p.tf32 = tf32;
+    q = operand(p.q, p.queries, p.key_width);
+    k = operand(p.k, p.keys, p.key_width);
+    v = operand(p.v, p.keys, p.value_width);
+    p.bias = {.strides = {p.queries * p.keys, 0, p.keys, 1}};
+    bias = random_numbers<float>(p.batch * p.queries * p.keys, 2);
+  }
+
+  std::vector<T> operand(Strided<T, 4>& view, int64_t positions, int64_t width) const {
+    view = {.strides = {positions * p.heads * width, width, p.heads * width, 1}};
+    return random_numbers<T>(p.batch * view.strides[0]);
+  }
+
+  // `row` counts through y.
+  void append_result(int64_t row, std::vector<double>& y) const {
+    const int64_t query = row / p.heads;
+    std::vector<double> sums(p.value_width);
+    double total = 0;
+    for (int64_t key = 0; key < p.keys; ++key) {
+      const int64_t key_row = (query / p.queries * p.keys + key) * p.heads + row % p.heads;
+      double score = 0;
+      for (int64_t i = 0; i < p.key_width; ++i) {
+        score += wide(q[row * p.key_width + i]) * wide(k[key_row * p.key_width + i]);
+      }
+      const double weight = std::exp(score * p.scale + bias[query * p.keys + key]);
+      total += weight;
+      for (int64_t i = 0; i < p.value_width; ++i) {
+        sums[i] += weight * wide(v[key_row * p.value_width + i]);
+      }
+    }
+    const bool is_void = total == 0 && (p.zeroes_nan_rows || p.keys == 0);
+    for (const double sum : sums) y.push_back(is_void ? 0 : sum / total);
+  }
+
+  void check(size_t offset = 0) {
+    std::vector<double> expected;
+    for (int64_t row = 0; row < p.batch * p.queries * p.heads; ++row) append_result(row, expected);
+    const auto run = [&](Context& device) {
+      const DeviceArray<T> operands[] = {DeviceArray(device, q, offset), DeviceArray(device, k),
+                                         DeviceArray(device, v, offset)};
+      const DeviceArray mask(device, bias);
+      const DeviceArray<T> y(device, std::ssize(expected));
+      p.q.data = operands[0].data();
+      p.k.data = operands[1].data();
+      p.v.data = operands[2].data();
+      p.bias.data = mask.data();
+      p.y = y.data();
+      attend(device, p);
+      EXPECT_TRUE(y.is_near(expected, 3 * rounding_error<T>(p.tf32) + 1e-6))
+          << p.queries << " queries, " << p.keys << " keys, width " << p.key_width;
+    };
+    EXPECT_EQ(run_on_device(run), "");
+  }
+
+  Attention<T> p;
+  std::vector<T> q;
+  std::vector<T> k;
+  std::vector<T> v;
+  std::vector<float> bias;
+};
+
+TEST_P(GpuAttention, RaggedSizes) {
+  for_each_format([]<class T>(bool tf32) {
+    Problem<T>({2, 3, 19, 150, 32, 32}, tf32).check();
+    Problem<T>({1, 2, 1, 37, 64, 40}, tf32).check();
+    Problem<T>({1, 2, 33, 1, 100, 128}, tf32).check();
+    Problem<T>({2, 1, 5, 0, 8, 8}, tf32).check();
+  });
+}
+
+TEST_P(GpuAttention, EnoughHeadsToFillTheGpu) {
+  for_each_format([]<class T>(bool tf32) { Problem<T>({9, 10, 70, 41, 8, 4}, tf32).check(); });
+}
+
+TEST_P(GpuAttention, UnalignedOperands) {
+  for_each_format([]<class T>(bool tf32) {
+    Problem<T>({2, 2, 7, 9, 5, 3}, tf32).check();
+    Problem<T>({2, 2, 7, 9, 16, 16}, tf32).check(1);
+  });
+}
+
+TEST_P(GpuAttention, MaskedKeysAndQueries) {
+  constexpr int kKeys = 140;
+  for_each_format([]<class T>(bool tf32) {
+    for (const bool zeroes_nan_rows : {false, true}) {
+      Problem<T> problem({1, 2, 4, kKeys, 16, 16}, tf32);
+      problem.p.zeroes_nan_rows = zeroes_nan_rows;
+      // The first query sees no key, and the second only the last.
+      std::fill_n(problem.bias.begin(), 2 * kKeys - 1, -INFINITY);
+      problem.check();
+    }
+  });
+}
+
+}  // namespace
+}  // namespace onnxc::cuda

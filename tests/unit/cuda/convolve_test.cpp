@@ -1,0 +1,187 @@
+#include <algorithm>
+#include <numbers>
+
+#include "cuda/convolve_plan.h"
+#include "device_test.h"
+
+namespace onnxc::cuda {
+namespace {
+
+ONNXC_ON_EACH_PATH(GpuConvolve);
+
+// Random operands for the sizes in `c`, and their result.
+template <class T>
+struct Problem {
+  explicit Problem(const Convolution<T>& sizes) : c(sizes) {
+    for (int axis = 0; axis < 2; ++axis) {
+      const int64_t reach = (c.window[axis] - 1) * c.dilations[axis] + 1;
+      c.output_size[axis] = (c.size[axis] + 2 * c.pads_before[axis] - reach) / c.strides[axis] + 1;
+    }
+    const int64_t depth = c.window[0] * c.window[1] * c.inputs;
+    x = random_numbers<T>(c.batch * c.size[0] * c.size[1] * c.groups * c.inputs);
+    w = random_numbers<T>(c.groups * c.outputs * depth, 2 / std::sqrt(depth + 1));
+    bias = random_numbers<T>(c.groups * c.outputs);
+    addend = random_numbers<T>(c.batch * c.output_size[0] * c.output_size[1] * std::ssize(bias));
+  }
+
+  double product(int64_t pixel, int64_t channel) const {
+    const int64_t image = pixel / c.output_size[1] / c.output_size[0];
+    const int64_t top = pixel / c.output_size[1] % c.output_size[0] * c.strides[0];
+    const int64_t left = pixel % c.output_size[1] * c.strides[1];
+    const int64_t taps = c.window[0] * c.window[1];
+    double sum = 0;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const int64_t row = top + tap / c.window[1] * c.dilations[0] - c.pads_before[0];
+      const int64_t column = left + tap % c.window[1] * c.dilations[1] - c.pads_before[1];
+      if (row < 0 || row >= c.size[0] || column < 0 || column >= c.size[1]) continue;
+      const int64_t from =
+          ((image * c.size[0] + row) * c.size[1] + column) * c.groups + channel / c.outputs;
+      for (int64_t k = 0; k < c.inputs; ++k) {
+        sum += wide(x[from * c.inputs + k]) * wide(w[(channel * taps + tap) * c.inputs + k]);
+      }
+    }
+    return sum;
+  }
+
+  std::vector<double> result() const {
+    std::vector<double> y(addend.size());
+    const int64_t channels = std::ssize(bias);
+    for (int64_t i = 0; i < std::ssize(y); ++i) {
+      const double sum =
+          product(i / channels, i % channels) + wide(bias[i % channels]) + wide(addend[i]);
+      y[i] = std::clamp<double>(sum, c.low, c.high);
+      if (c.curve == Curve::kGelu) y[i] *= (1 + std::erf(y[i] / std::numbers::sqrt2)) / 2;
+      if (c.curve == Curve::kSilu) y[i] /= 1 + std::exp(-y[i]);
+    }
+    return y;
+  }
+
+  // Results stay below 8. Float sums add errors of their own.
+  double tolerance() const { return 8 * rounding_error<T>(c.tf32) + 3e-6; }
+
+  // Calls body(device, convolution, is_right) with the operands on the device. At offset 0, w is
+  // among the model's weights.
+  template <class Body>
+  void with_operands(size_t offset, const Body& body) const {
+    const std::vector<double> expected = result();
+    const auto run = [&](Context& device) {
+      const DeviceArray<T> operands[] = {
+          DeviceArray(device, x, offset), DeviceArray(device, w, offset),
+          DeviceArray(device, bias, offset), DeviceArray(device, addend, offset)};
+      const DeviceArray<T> y(device, std::ssize(addend));
+      Convolution<T> bound = c;
+      bound.x = operands[0].data();
+      bound.w = offset == 0 ? device.weights<T>(0) : operands[1].data();
+      bound.bias = operands[2].data();
+      bound.addend = operands[3].data();
+      bound.y = y.data();
+      body(device, bound, [&] {
+        const testing::AssertionResult verdict = y.is_near(expected, tolerance());
+        y.fill_with_nan();
+        return verdict;
+      });
+    };
+    EXPECT_EQ(run_on_device(run, std::as_bytes(std::span(w))), "");
+  }
+
+  void check_every_plan() const {
+    with_operands(0, [](Context& device, const Convolution<T>& bound, const auto& is_right) {
+      for_each_plan<T>(device, bound.tf32, [&](const Plan<T>& plan) {
+        start(device, describe(device, bound), bound.groups, plan);
+        EXPECT_TRUE(is_right()) << plan.variant->rows << " x " << plan.variant->columns << ", "
+                                << plan.variant->threads << " threads, " << plan.shares
+                                << " shares";
+      });
+    });
+  }
+
+  void check(void (*kernel)(Context&, const Convolution<T>&), size_t offset = 0) const {
+    with_operands(offset, [&](Context& device, const Convolution<T>& bound, const auto& is_right) {
+      kernel(device, bound);
+      EXPECT_TRUE(is_right());
+    });
+  }
+
+  Convolution<T> c;
+  std::vector<T> x;
+  std::vector<T> w;
+  std::vector<T> bias;
+  std::vector<T> addend;
+};
+
+template <class T>
+Convolution<T> matrices(int64_t rows, int64_t depth, int64_t columns, bool tf32) {
+  return {.batch = rows,
+          .inputs = depth,
+          .outputs = columns,
+          .low = -INFINITY,
+          .high = INFINITY,
+          .tf32 = tf32};
+}
+
+TEST_P(GpuConvolve, EveryPlanMultipliesRaggedMatrices) {
+  for_each_format(
+      []<class T>(bool tf32) { Problem(matrices<T>(133, 584, 259, tf32)).check_every_plan(); });
+}
+
+TEST_P(GpuConvolve, EveryPlanTakesStridesDilationsPadsAndGroups) {
+  for_each_format([]<class T>(bool tf32) {
+    Problem<T>({.batch = 3,
+                .inputs = 24,
+                .outputs = 72,
+                .groups = 2,
+                .size = {13, 9},
+                .window = {3, 2},
+                .strides = {2, 1},
+                .dilations = {1, 3},
+                .pads_before = {1, 2},
+                .low = -1,
+                .high = 1.5,
+                .tf32 = tf32})
+        .check_every_plan();
+  });
+}
+
+TEST_P(GpuConvolve, SmallAndEmptySizes) {
+  for_each_format([]<class T>(bool tf32) {
+    Problem(matrices<T>(1, 8, 1, tf32)).check(convolve<T>);
+    Problem(matrices<T>(5, 0, 7, tf32)).check(convolve<T>);
+    Problem(matrices<T>(0, 16, 8, tf32)).check(convolve<T>);
+  });
+}
+
+TEST_P(GpuConvolve, UnalignedOperands) {
+  for_each_format(
+      []<class T>(bool tf32) { Problem(matrices<T>(40, 72, 48, tf32)).check(convolve<T>, 1); });
+}
+
+TEST_P(GpuConvolve, Curves) {
+  for_each_format([]<class T>(bool tf32) {
+    for (const Curve curve : {Curve::kGelu, Curve::kSilu}) {
+      Convolution<T> sizes = matrices<T>(19, 64, 44, tf32);
+      sizes.curve = curve;
+      Problem(sizes).check(convolve<T>);
+    }
+  });
+}
+
+TEST_P(GpuConvolve, InfinitiesAndNansSpreadAsInFloatArithmetic) {
+  for_each_format([]<class T>(bool tf32) {
+    Problem problem(matrices<T>(20, 64, 24, tf32));
+    problem.x[3] = problem.w[5 * 64 + 9] = scalar::infinity<T>();
+    problem.x[2 * 64] = scalar::nan<T>();
+    problem.check_every_plan();
+  });
+}
+
+// Tensor cores round toward zero, which shrinks a long sum of positive terms.
+TEST_P(GpuConvolve, LongSumsKeepFloatAccuracy) {
+  constexpr int kDepth = 8192;
+  Problem problem(matrices<float>(8, kDepth, 8, false));
+  for (float& x : problem.x) x = std::abs(x);
+  for (float& w : problem.w) w = std::abs(w) / 64;
+  problem.check_every_plan();
+}
+
+}  // namespace
+}  // namespace onnxc::cuda
