@@ -40,13 +40,16 @@ Tensor call_bottleneck(const Conv& first, const Conv& depthwise, const Conv& las
   CallBuilder call("conv", "bottleneck_conv");
   describe_geometry(call, first);
   describe_input(call, first);
-  call.input("w", pack_filters(first.w, 1));
+  const PackedFilters expanding = pack_balanced_filters(first.w, conv_pixels(first));
+  call.input("w", expanding.panels).input("first_balance", expanding.balance);
   describe_epilogue(call, first.epilogue, "first_");
   call.list("depthwise_height", describe_axis(depthwise, 0));
   call.list("depthwise_width", describe_axis(depthwise, 1));
   call.input("depthwise_w", by_tap(depthwise.w));
   describe_epilogue(call, depthwise.epilogue, "depthwise_");
-  call.scalar("filters", last.w.dim(0)).input("pointwise_w", pack_filters(last.w, 1));
+  const PackedFilters projecting = pack_balanced_filters(last.w, conv_pixels(last));
+  call.scalar("filters", last.w.dim(0));
+  call.input("pointwise_w", projecting.panels).input("balance", projecting.balance);
   return finish_product(call, last.epilogue, conv_shape(last));
 }
 

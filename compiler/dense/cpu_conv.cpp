@@ -97,11 +97,11 @@ Tensor repeat_channels(const Conv& conv) {
   });
 }
 
-Tensor call(const std::string& kernel, const Conv& conv, Tensor weights) {
+Tensor call(const std::string& kernel, const Conv& conv, Tensor weights, Tensor balance = {}) {
   CallBuilder builder("conv", kernel);
   describe_geometry(builder, conv);
   describe_input(builder, conv);
-  builder.input("w", weights);
+  builder.input("w", weights).input("balance", balance);
   return finish_product(builder, conv.epilogue, conv_shape(conv));
 }
 
@@ -146,7 +146,9 @@ Tensor call_cpu_kernel(const Conv& operation) {
   if (const auto scheme = choose_winograd(conv)) {
     return call(scheme->kernel, conv, winograd_filters(conv.w, scheme->points));
   }
-  return call("conv", conv, pack_filters(conv.w, conv.groups));
+  if (conv.groups > 1) return call("conv", conv, pack_filters(conv.w, conv.groups));
+  const auto [panels, balance] = pack_balanced_filters(conv.w, conv_pixels(conv));
+  return call("conv", conv, panels, balance);
 }
 
 }  // namespace onnxc::dense

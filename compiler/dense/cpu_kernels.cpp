@@ -57,7 +57,8 @@ Tensor call_cpu_kernel(const MatMul& operation) {
   call.scalar("rows", a.dim(2)).scalar("columns", b.dim(3)).scalar("depth", a.dim(3));
   if (packs) {
     call.strided("a", reshape(a, {a.dim(2), a.dim(3)}), Contiguous::kLastAxis);
-    call.input("b", pack_filters(pointwise.w, 1));
+    const auto [panels, balance] = pack_balanced_filters(pointwise.w, a.dim(2));
+    call.input("b", panels).input("balance", balance);
   } else {
     call.strided("a", a, Contiguous::kLastAxis);
     if (thin && b->foldable) {

@@ -12,6 +12,13 @@ inline ir::Tensor by_tap(ir::Tensor w) { return ir::transpose(w, {1, 2, 3, 0}); 
 // w[O, KH, KW, C] as [groups, panels, KH, KW, words, kPanel, values per word].
 ir::Tensor pack_filters(ir::Tensor w, int64_t groups);
 
+// Float filters of one group, for a product with so many rows. They are balanced if that can pay.
+struct PackedFilters {
+  ir::Tensor panels;
+  ir::Tensor balance;  // null if they are not
+};
+PackedFilters pack_balanced_filters(ir::Tensor w, ir::Expr pixels);
+
 // A Winograd scheme: the points along each axis, where 1 leaves the axis alone.
 using Points = std::array<int, 2>;
 

@@ -87,8 +87,12 @@ namespace onnxc::cpu {
 
 void bfloat16_conv(Context& host, const FloatConv<BFloat16>& p) {
   if (has_no_output(p)) return;
-  Patches(host, p, ONNXC_DISPATCH(encoding)(p.shape.channels / p.shape.groups))
-      .multiply(host, result_of(p, p.shape.filters), p.epilogue);
+  const auto words = ONNXC_DISPATCH(encoding)(p.shape.channels / p.shape.groups);
+  Patches(host, p, words)
+      .for_each_block(host, [&](Block<float>& block, int64_t row, int64_t column) {
+        block.result = result_of(p, p.shape.filters).at(row, column);
+        multiply_and_finish(words.kernel, block, p.epilogue, row, column);
+      });
 }
 
 }  // namespace onnxc::cpu

@@ -12,16 +12,37 @@ namespace onnxc::cpu {
 constexpr int64_t ceil_div(int64_t a, int64_t b) { return (a + b - 1) / b; }
 constexpr int64_t round_up(int64_t a, int64_t b) { return ceil_div(a, b) * b; }
 
-// Hides where a pointer came from. Otherwise GCC gives each address of an unrolled loop a counter
-// of its own, and keeps them all on the stack.
+// Hides where a pointer or index came from. Otherwise GCC gives each address of an unrolled loop a
+// counter of its own, and keeps them all on the stack.
 template <class T>
-[[gnu::always_inline]] inline T* opaque(T* pointer) {
-  asm("" : "+r"(pointer));
-  return pointer;
+[[gnu::always_inline]] inline T opaque(T value) {
+  asm("" : "+r"(value));
+  return value;
+}
+
+// Into the second-level cache. Any address will do.
+[[gnu::always_inline]] inline void prefetch(uintptr_t address) {
+  __builtin_prefetch(reinterpret_cast<const void*>(address), 0,
+                     2);  // NOLINT(performance-no-int-to-ptr)
 }
 
 // Blocks whose row count is a multiple of this waste nothing on any instruction set.
 inline constexpr int64_t kTileRows = 6;
+
+// A pass over this many rows of b keeps its strip in the second-level cache.
+inline constexpr int64_t kPassDepth = 1024;
+
+// Rows are shared evenly between tiles, so that no tile is much shorter than the rest.
+struct Heights {
+  Heights(int64_t rows, int64_t most) : count(ceil_div(rows, most)), tall(most) {
+    while (count * (tall - 1) >= rows) --tall;
+    tall_count = rows - count * (tall - 1);
+  }
+
+  int64_t count;
+  int64_t tall;
+  int64_t tall_count;  // the others are one row shorter
+};
 
 inline constexpr int64_t kOneTap[] = {0};
 
@@ -46,7 +67,7 @@ struct Panels {
   bool cold = false;  // packed weights, worth fetching a strip ahead
 };
 
-// y = clamp(product + bias + addend, low, high). Only floats are clamped.
+// y = clamp(product * scales + bias + addend, low, high). Only floats are scaled and clamped.
 template <class T>
 struct Result {
   T* y = nullptr;
@@ -55,11 +76,13 @@ struct Result {
   const T* addend = nullptr;
   float low = -INFINITY;
   float high = INFINITY;
+  const T* scales = nullptr;
 
   Result at(int64_t row, int64_t column) const {
     Result part = *this;
     part.y += row * stride + column;
     if (bias != nullptr) part.bias += column;
+    if (scales != nullptr) part.scales += column;
     if (addend != nullptr) part.addend += row * stride + column;
     return part;
   }

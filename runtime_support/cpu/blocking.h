@@ -1,6 +1,7 @@
 #pragma once
 
 #include <algorithm>
+#include <numeric>
 
 #include "cpu/block.h"
 #include "onnxc/context.h"
@@ -18,6 +19,9 @@ inline int64_t grain_for(int64_t work_per_item) {
 
 inline constexpr int64_t kMaxBlockRows = 64 * kTileRows;
 
+// So many words of b stay in the second-level cache, whatever else streams through it.
+inline constexpr int64_t kSmallWeights = 64 * 1024;
+
 // Equal blocks of at most `most` rows, itself a multiple of kTileRows.
 inline int64_t even_rows(int64_t rows, int64_t most) {
   if (rows <= most) return std::max<int64_t>(rows, 1);
@@ -27,11 +31,10 @@ inline int64_t even_rows(int64_t rows, int64_t most) {
 // A small b stays in cache, and then a few rows of a and y do too. A large one is fetched again
 // for each block, so that a block has as many rows of a as the second-level cache holds.
 inline int64_t block_rows(int64_t rows, int64_t columns, int64_t depth) {
-  constexpr int64_t kSmallWords = 32 * 1024;
   constexpr int64_t kNearWords = 6 * 1024;
   constexpr int64_t kFarWords = 64 * 1024;
   if (rows <= 4 * kTileRows) return std::max<int64_t>(rows, 1);
-  const bool small = columns * depth <= kSmallWords;
+  const bool small = columns * depth <= kSmallWeights;
   const int64_t fit = small ? kNearWords / (columns + depth + 1) : kFarWords / depth;
   const int64_t least = (small ? 4 : 11) * kTileRows;
   return even_rows(rows, std::clamp(fit / kTileRows * kTileRows, least, kMaxBlockRows));
@@ -53,26 +56,35 @@ struct Partition {
   int64_t block_rows;
 };
 
-// Calls body(part) on the model's threads. Neighbouring strips on one thread form one part.
+// Calls body(part) on the model's threads. Each part readies its rows anew, and each thread's rows
+// stay in its own cache for the next layer, so columns are divided only where rows are few.
 template <class Body>
 void for_each_part(Context& host, const Partition& p, const Body& body) {
+  constexpr int64_t kOwnRows = 8 * kTileRows;
   if (p.batches == 0 || p.rows == 0 || p.columns == 0) return;
   if (host.threads() == 1 && p.batches == 1 && p.rows <= p.block_rows) {
     return body(Part{0, 0, p.rows, 0, p.columns});
   }
-  const int64_t strips = ceil_div(p.columns, kStrip);
-  const int64_t blocks = ceil_div(p.rows, p.block_rows);
   // Few rows are bound by reading b, which takes as long as a whole tile.
-  const int64_t work = std::max(p.block_rows, kTileRows) * std::min(p.columns, kStrip) * p.depth;
-  host.parallel_for(p.batches * blocks * strips, grain_for(work), [&](int64_t task, int64_t end) {
-    while (task < end) {
-      const int64_t block = task / strips;
-      const int64_t column = task % strips * kStrip;
-      const int64_t count = std::min(end, (block + 1) * strips) - task;
-      const int64_t row = block % blocks * p.block_rows;
-      body(Part{block / blocks, row, std::min(p.block_rows, p.rows - row), column,
-                std::min(count * kStrip, p.columns - column)});
-      task += count;
+  const int64_t worthwhile =
+      p.batches * std::max(p.rows, kTileRows) / grain_for(p.columns * p.depth);
+  const int64_t threads = std::clamp<int64_t>(worthwhile, 1, host.threads());
+  const int64_t strips = ceil_div(p.columns, kStrip);
+  const int64_t ways = std::clamp(p.rows / (strips < threads ? kTileRows : kOwnRows), int64_t{1},
+                                  ceil_div(threads, p.batches));
+  const int64_t blocks = std::min(round_up(ceil_div(p.rows, p.block_rows), ways), p.rows);
+  const int64_t pieces = p.batches * blocks;
+  const int64_t cuts =
+      pieces >= 4 * threads ? 1 : std::min(strips, threads / std::gcd(threads, pieces));
+  const int64_t tasks = pieces * cuts;
+  host.parallel_for(tasks, threads == 1 ? tasks : 1, [&](int64_t task, int64_t end) {
+    for (; task < end; ++task) {
+      const int64_t block = task / cuts % blocks;
+      const int64_t row = p.rows * block / blocks;
+      const int64_t column = strips * (task % cuts) / cuts * kStrip;
+      const int64_t column_end = std::min(strips * (task % cuts + 1) / cuts * kStrip, p.columns);
+      body(Part{task / cuts / blocks, row, p.rows * (block + 1) / blocks - row, column,
+                column_end - column});
     }
   });
 }

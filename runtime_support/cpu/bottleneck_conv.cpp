@@ -1,4 +1,5 @@
 #include "cpu/depthwise.h"
+#include "cpu/paired.h"
 #include "cpu/patches.h"
 
 namespace onnxc::cpu {
@@ -16,7 +17,12 @@ class Bottleneck {
         ring_lines_(last_line(band_ - 1) + p.depthwise_height.pad + 1),
         line_size_(p.width.output * channels_),
         ring_size_(round_up(ring_lines_ * line_size_, kPanel)),
-        scratch_size_(ring_size_ + round_up(band_ * p.depthwise_width.output * channels_, kPanel)),
+        band_size_(round_up(band_ * p.depthwise_width.output * channels_, kPanel)),
+        first_depth_(p.height.kernel * p.width.kernel * p.shape.channels),
+        scratch_size_(
+            ring_size_ + band_size_ +
+            std::max(pairing_scratch(p.first_balance, kMaxBlockRows, first_depth_),
+                     pairing_scratch(p.balance, band_ * p.depthwise_width.output, channels_))),
         first_(host, p, float_encoding(p.shape),
                checked_bytes(sizeof(float), {host.threads(), scratch_size_})) {}
 
@@ -62,18 +68,20 @@ class Bottleneck {
       Block<float> block = first_.block_of(0, 0, offsets, count);
       block.result = {
           ring + place * channels_, channels_, p_.first_bias, nullptr, p_.first_low, p_.first_high};
-      multiply_block(block);
+      multiply_floats(block, {p_.first_balance, channels_, first_depth_, 0},
+                      ring + ring_size_ + band_size_, {}, 0, 0);
     }
   }
 
-  void project(const float* band, int64_t row, int64_t rows) const {
+  void project(float* band, int64_t row, int64_t rows) const {
     const Block<float> block{.rows = rows,
                              .columns = p_.filters,
                              .depth = channels_,
                              .a = {band, channels_},
                              .b = {p_.pointwise_w, channels_ * kPanel},
                              .result = result_of(p_, p_.filters).at(row, 0)};
-    multiply_and_finish(multiply_block, block, p_.epilogue, row, 0);
+    multiply_floats(block, {p_.balance, p_.filters, channels_, 0}, band + band_size_, p_.epilogue,
+                    row, 0);
   }
 
   const BottleneckConv& p_;
@@ -82,6 +90,8 @@ class Bottleneck {
   int64_t ring_lines_;
   int64_t line_size_;
   int64_t ring_size_;
+  int64_t band_size_;
+  int64_t first_depth_;
   int64_t scratch_size_;
   Patches<float, float> first_;
 };

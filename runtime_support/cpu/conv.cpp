@@ -1,5 +1,6 @@
 #include "onnxc/cpu/conv.h"
 
+#include "cpu/paired.h"
 #include "cpu/patches.h"
 #include "onnxc/cpu/each_isa.h"
 
@@ -56,8 +57,16 @@ Encoding<float, float> float_encoding(const ConvShape& shape) {
 
 void conv(Context& host, const Conv& p) {
   if (has_no_output(p)) return;
-  Patches(host, p, float_encoding(p.shape))
-      .multiply(host, result_of(p, p.shape.filters), p.epilogue);
+  const auto encoding = float_encoding(p.shape);
+  const int64_t depth = p.height.kernel * p.width.kernel * encoding.rows_of_b;
+  const int64_t scratch = pairing_scratch(p.balance, rows_per_block(p, encoding.rows_of_b), depth);
+  const Patches patches(host, p, encoding, checked_bytes(sizeof(float), {host.threads(), scratch}));
+  patches.for_each_block(host, [&](Block<float>& block, int64_t row, int64_t column) {
+    block.result = result_of(p, p.shape.filters).at(row, column);
+    multiply_floats(block, {p.balance, p.shape.filters, depth, column},
+                    static_cast<float*>(patches.extra()) + worker_of(host) * scratch, p.epilogue,
+                    row, column);
+  });
 }
 
 }  // namespace onnxc::cpu

@@ -38,6 +38,12 @@ struct Encoding {
   BlockKernel<Word> kernel;
 };
 
+template <class Parameters>
+int64_t rows_per_block(const Parameters& p, int64_t rows_of_b) {
+  return block_rows(p.shape.batch * p.height.output * p.width.output, p.shape.filters,
+                    p.height.kernel * p.width.kernel * rows_of_b);
+}
+
 template <class Source, class Word>
 class Patches {
  public:
@@ -52,7 +58,8 @@ class Patches {
         width_(p.width, encoding.padding == 0 && height_.kernel == 1),
         encoding_(encoding),
         w_(reinterpret_cast<const Word*>(p.w)),
-        panel_stride_(p.height.kernel * p.width.kernel * encoding.rows_of_b * kPanel) {
+        panel_stride_(p.height.kernel * p.width.kernel * encoding.rows_of_b * kPanel),
+        block_rows_(rows_per_block(p, encoding.rows_of_b)) {
     w_ += (height_.skipped * p.width.kernel + width_.skipped) * encoding.rows_of_b * kPanel;
     const bool padded = height_.is_padded() || width_.is_padded();
     const bool usable = encoding.in_place && holds_words(p.x);
@@ -61,7 +68,7 @@ class Patches {
         !encoding.in_place && !padded && shape_.groups == 1 && height_.kernel * width_.kernel == 1;
     const bool copies = padded || !(usable || by_block_);
     if (by_block_)
-      extra_bytes = checked_bytes(sizeof(Word), {host.threads(), rows_per_block(), encoding.words});
+      extra_bytes = checked_bytes(sizeof(Word), {host.threads(), block_rows_, encoding.words});
     const size_t copy_bytes =
         copies ? checked_bytes(sizeof(Word), {shape_.batch, height_.extent(), width_.extent(),
                                               shape_.groups, encoding.words})
@@ -81,14 +88,6 @@ class Patches {
 
   void* extra() const { return extra_; }
 
-  // The whole convolution.
-  void multiply(Context& host, const Result<Word>& result, const Epilogue& epilogue) const {
-    for_each_block(host, [&](Block<Word>& block, int64_t row, int64_t column) {
-      block.result = result.at(row, column);
-      multiply_and_finish(encoding_.kernel, block, epilogue, row, column);
-    });
-  }
-
   // Calls body(block, row, column) on products that cover the output, and that lack a result.
   template <class Body>
   void for_each_block(Context& host, const Body& body) const {
@@ -97,7 +96,7 @@ class Patches {
     const bool together = shape_.groups > 1 && pixels() > kMaxBlockRows;
     const int64_t groups = together ? shape_.groups : 1;
     const Partition partition{shape_.groups / groups, pixels(), together ? 1 : filters,
-                              taps_ * depth_ * (together ? shape_.filters : 1), rows_per_block()};
+                              taps_ * depth_ * (together ? shape_.filters : 1), block_rows_};
     for_each_part(host, partition, [&](const Part& part) {
       int64_t offsets[kMaxBlockRows];
       locate(part.row, part.rows, offsets);
@@ -145,14 +144,9 @@ class Patches {
 
   int64_t pixels() const { return shape_.batch * height_.output * width_.output; }
 
-  int64_t rows_per_block() const {
-    return block_rows(pixels(), shape_.filters,
-                      height_.kernel * width_.kernel * encoding_.rows_of_b);
-  }
-
   Rows<Word> convert_block(int worker, const int64_t* offsets, int64_t rows) const {
     const int64_t words = encoding_.words;
-    Word* converted = reinterpret_cast<Word*>(extra_) + worker * rows_per_block() * words;
+    Word* converted = reinterpret_cast<Word*>(extra_) + worker * block_rows_ * words;
     const int64_t step = width_.stride * strides_[2];
     for (int64_t row = 0, end = 1; row < rows; row = end++) {
       while (end < rows && offsets[end] == offsets[end - 1] + step) ++end;
@@ -222,6 +216,7 @@ class Patches {
   Encoding<Source, Word> encoding_;
   const Word* w_;
   int64_t panel_stride_;
+  int64_t block_rows_;
   char* extra_ = nullptr;
   const void* x_ = nullptr;
   int64_t strides_[4] = {};

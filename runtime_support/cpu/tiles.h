@@ -6,21 +6,20 @@
 //   unpack(b, step)             the part of b's words that meets one of them
 //   multiply_add(a, b, sums)
 
+#include "cpu/finish_tile.h"
+
 namespace hn = simd::hn;
 
 // A tile's sums, one row of b and one word of a must fit in the registers.
 inline constexpr int kMaxRows = simd::kLanes == 4 && simd::kRegisters == 16 ? 2 : kTileRows;
 constexpr int max_vectors(int64_t rows) { return simd::kRegisters == 32 || rows <= 2 ? 4 : 2; }
 
-// A pass over this many rows of b keeps its strip in the second-level cache.
-inline constexpr int64_t kPassDepth = 1024;
-
 // The columns that one kind of tile covers, and how far its tiles have come.
 struct Strip {
   int64_t column;
   int64_t columns;
   int64_t row;
-  // Walks through the next strip of b, by `ahead_step` for each row of this one.
+  // Walks through the next strip of b, by twice `ahead_step` for each row of this one.
   uintptr_t ahead;
   int64_t ahead_step;
 };
@@ -34,8 +33,10 @@ HWY_NOINLINE void finish_ragged(const Word* sums, int64_t rows, const Strip& str
   for (int64_t i = 0; i < strip.columns; i += simd::kLanes) {
     const int64_t count = strip.columns - i;
     const auto bias = result.bias ? simd::load_lanes(tag, result.bias + i, count) : hn::Zero(tag);
+    const auto scale =
+        result.scales ? simd::load_lanes(tag, result.scales + i, count) : hn::Set(tag, 1);
     for (int64_t r = 0, at = i; r < rows; ++r, at += result.stride, sums += simd::kLanes) {
-      auto sum = hn::Add(hn::Load(tag, sums), bias);
+      auto sum = hn::MulAdd(hn::Load(tag, sums), scale, bias);
       if (result.addend != nullptr)
         sum = hn::Add(sum, simd::load_lanes(tag, result.addend + at, count));
       if constexpr (hwy::IsFloat<Word>()) sum = simd::clamp(sum, result.low, result.high);
@@ -52,14 +53,15 @@ class Tile {
   // The next `count` tiles of the strip.
   static HWY_NOINLINE void run(const Block<Word>& block, Strip& strip, int64_t count) {
     const bool ragged = strip.columns < kVectors * simd::kLanes;
-    const Word* bias = ragged || !block.result.bias ? nullptr : block.result.bias + strip.column;
+    const bool starts_from_bias = !ragged && block.result.bias && !block.result.scales;
+    const Word* bias = starts_from_bias ? block.result.bias + strip.column : nullptr;
     const Word* b = block.b.data + (strip.column >> kPanelBits) * block.b.panel_stride;
     for (; count > 0; --count, strip.row += kRows) {
       Sums sums;
       start(bias, sums);
       accumulate(block, strip, b, sums);
       if (HWY_LIKELY(!ragged)) {
-        finish(block.result, strip.row * block.result.stride + strip.column, sums);
+        finish_tile<kRows, kVectors>(block.result, strip.row, strip.column, sums);
         continue;
       }
       alignas(64) Word spilled[kSums * simd::kLanes];
@@ -122,14 +124,15 @@ class Tile {
       HWY_UNROLL(6)
       for (int r = 1; r < kRows; ++r) a[r] = opaque(a[r - 1] + block.a.stride);
     }
+    const int64_t ahead_step = strip.ahead_step;
     uintptr_t ahead = strip.ahead;
     int64_t tap = 0;
     do {
       int64_t k = block.a.tap_offsets[tap];
       const int64_t end = k + block.depth * Math::kSteps;
       if constexpr (kChains > 1) {
-        for (; k + kChains * Math::kSteps <= end; ahead += kChains * strip.ahead_step) {
-          if constexpr (kRows > 2) __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+        for (; k + kChains * Math::kSteps <= end; ahead += 2 * kChains * ahead_step) {
+          if constexpr (kRows > 2) prefetch(ahead);
           HWY_UNROLL(4)
           for (int chain = 0; chain < kChains; ++chain, k += Math::kSteps, b += block.b.step) {
             add_row(a, k, b, block.b.panel_stride, sums + chain * kSums);
@@ -137,8 +140,11 @@ class Tile {
         }
       }
       HWY_UNROLL(1)
-      for (; k != end; k += Math::kSteps, b += block.b.step, ahead += strip.ahead_step) {
-        __builtin_prefetch(reinterpret_cast<const void*>(ahead), 0, 2);
+      for (; k != end; k += Math::kSteps, b += block.b.step, ahead += 2 * ahead_step) {
+        prefetch(ahead);
+        if constexpr (kSums >= 16) {
+          prefetch(ahead + ahead_step);
+        }
         add_row(a, k, b, block.b.panel_stride, sums);
       }
     } while (++tap < block.a.taps);
@@ -146,34 +152,6 @@ class Tile {
     HWY_UNROLL(24)
     for (int i = kChains * kSums - 1; i >= kSums; --i) {
       sums[i % kSums] = hn::Add(sums[i % kSums], sums[i]);
-    }
-  }
-
-  static HWY_INLINE void finish(const Result<Word>& result, int64_t offset, Sums& sums) {
-    const int64_t stride = result.stride;
-    if (result.addend != nullptr) {
-      const Word* addend = result.addend + offset;
-      HWY_UNROLL(24)
-      for (int i = 0; i < kSums; ++i) {
-        if (i > 0 && i % kVectors == 0) addend = opaque(addend + stride);
-        sums[i] = hn::Add(sums[i], hn::LoadU(Tag(), addend + i % kVectors * simd::kLanes));
-      }
-    }
-    if constexpr (hwy::IsFloat<Word>()) {
-      if (result.low > -INFINITY) {
-        HWY_UNROLL(24)
-        for (int i = 0; i < kSums; ++i) sums[i] = simd::at_least(sums[i], simd::splat(result.low));
-      }
-      if (result.high < INFINITY) {
-        HWY_UNROLL(24)
-        for (int i = 0; i < kSums; ++i) sums[i] = simd::at_most(sums[i], simd::splat(result.high));
-      }
-    }
-    Word* y = result.y + offset;
-    HWY_UNROLL(24)
-    for (int i = 0; i < kSums; ++i) {
-      if (i > 0 && i % kVectors == 0) y = opaque(y + stride);
-      hn::StoreU(sums[i], Tag(), y + i % kVectors * simd::kLanes);
     }
   }
 };
@@ -196,17 +174,6 @@ class TiledProduct {
 
  private:
   using Kernel = void (*)(const Block<Word>&, Strip&, int64_t);
-
-  // Rows are shared evenly between tiles, so that no tile is much shorter than the rest.
-  struct Heights {
-    explicit Heights(int64_t rows) : count(ceil_div(rows, kMaxRows)), tall(kMaxRows) {
-      while (count * (tall - 1) >= rows) --tall;
-      tall_count = rows - count * (tall - 1);
-    }
-    int64_t count;
-    int64_t tall;
-    int64_t tall_count;  // the others are one row shorter
-  };
 
   template <int kRows, int kVectors>
   static constexpr Kernel tile_or_null() {
@@ -237,8 +204,8 @@ class TiledProduct {
 
   static HWY_NOINLINE void run_tall(const Block<Word>& block) {
     constexpr int64_t kLine = kPanel * sizeof(Word);
-    const Heights heights(block.rows);
-    const int64_t panel_step = block.b.cold ? ceil_div(kLine, heights.count) : 0;
+    const Heights heights(block.rows, kMaxRows);
+    const int64_t panel_step = block.b.cold ? ceil_div(kLine, 2 * heights.count) : 0;
     for (Strip strip{}; strip.column < block.columns; strip.column += strip.columns) {
       strip.columns = strip_width(block.columns - strip.column, heights.tall);
       const int64_t panels = ceil_div(strip.columns, kPanel);

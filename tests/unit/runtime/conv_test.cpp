@@ -200,6 +200,7 @@ void check_bottleneck(const Problem& first, int64_t kernel, int64_t stride, int 
                             first.p.width,
                             first.p.x,
                             w[0].data(),
+                            nullptr,
                             &bias[0],
                             0,
                             2,

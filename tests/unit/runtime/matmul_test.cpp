@@ -80,6 +80,7 @@ void check_attention(int64_t queries, int64_t keys, int64_t d, int64_t e, int th
                      d,
                      e,
                      0.7f,
+                     false,
                      by_token(q, queries, d),
                      by_token(k, keys, d),
                      by_token(v, keys, e),

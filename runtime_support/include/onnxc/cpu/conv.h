@@ -7,7 +7,7 @@
 #include "onnxc/strided.h"
 
 // Convolutions of x[batch, height, width, channels] into a dense y[batch, height, width, filters].
-// onnxc/cpu/packing.h describes panels.
+// onnxc/cpu/packing.h describes panels and balances.
 namespace onnxc {
 struct BFloat16;
 }
@@ -38,6 +38,7 @@ struct FloatConv {
   ConvAxis width;
   Strided<float, 4> x;  // only conv() takes channels that are not contiguous
   const Weight* w;
+  const float* balance = nullptr;  // only for conv(), with one group
   const float* bias = nullptr;
   const float* addend = nullptr;
   float low = -__builtin_inff();
@@ -73,6 +74,7 @@ struct BottleneckConv {
   ConvAxis width;
   Strided<float, 4> x;
   const float* w;
+  const float* first_balance = nullptr;
   const float* first_bias = nullptr;
   float first_low = -__builtin_inff();
   float first_high = __builtin_inff();
@@ -86,6 +88,7 @@ struct BottleneckConv {
 
   int64_t filters;
   const float* pointwise_w;
+  const float* balance = nullptr;
   const float* bias = nullptr;
   const float* addend = nullptr;
   float low = -__builtin_inff();

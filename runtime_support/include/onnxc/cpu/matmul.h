@@ -13,8 +13,9 @@ struct PackedMatMul {
   int64_t rows;
   int64_t columns;
   int64_t depth;
-  Strided<float, 2> a;  // with contiguous rows
-  const float* b;       // in panels; see onnxc/cpu/packing.h
+  Strided<float, 2> a;             // with contiguous rows
+  const float* b;                  // in panels; see onnxc/cpu/packing.h
+  const float* balance = nullptr;  // likewise
   const float* bias = nullptr;
   const float* addend = nullptr;
   float low = -__builtin_inff();

@@ -13,6 +13,15 @@ inline constexpr int64_t kPanel = 16;
 // Kernels work on up to this many columns at once.
 inline constexpr int64_t kStrip = 4 * kPanel;
 
+// A matrix b[K, N] may be balanced, so that a CPU can pair its rows (see cpu/paired.h): each column
+// is scaled by a power of two to a root mean square near kBalancedSize. Its Balance is three arrays
+// in a row:
+//   scales[N]     undo that
+//   products[N]   the sum of b[k] b[k + 1] - b[k + 3] b[k + 4] over each whole period of rows
+//   energies[K]   each row's mean square, over that of the matrix
+inline constexpr float kBalancedSize = 0x1p-8f;  // small, so that no sum overflows sooner
+inline constexpr int64_t kPairPeriod = 6;
+
 // Winograd's F(m, r) evaluates at n = m + r - 1 points: 0, then +p and -p for each of these, then
 // infinity. Points near 1 keep the rounding error low.
 constexpr double winograd_point(int n, int pair) {
