@@ -1,6 +1,7 @@
 #include "onnxc/cpu/recurrent.h"
 
 #include <algorithm>
+#include <bit>
 #include <string>
 
 #include "onnxc/cpu/each_isa.h"
@@ -136,16 +137,48 @@ HWY_NOINLINE void multiply_tile(const Operands<T>& operands, int first, Sums<T>&
   }
 }
 
+// One batch entry is bound by the cache, which is quickest at a single forward stream.
+template <class T>
+HWY_INLINE void multiply_row(const Operands<T>& operands, int gates, T* sums) {
+  constexpr int kPerGate = kVectorsPerGate<T>;
+  constexpr int kLanes = kPanelUnits / kPerGate;
+  constexpr int kChains = 8;
+  const hn::ScalableTag<T> tag;
+  const T* weights = operands.weights;
+  for (int gate = 0; gate < gates; ++gate) {
+    hn::Vec<decltype(tag)> totals[kChains];
+    HWY_UNROLL(8)
+    for (auto& total : totals) total = hn::Zero(tag);
+    for (int64_t k = 0; k < operands.padded; k += kChains / kPerGate) {
+      HWY_UNROLL(8)
+      for (int i = 0; i < kChains; ++i, weights += kLanes) {
+        totals[i] = hn::MulAdd(hn::Set(tag, operands.states[k + i / kPerGate]),
+                               hn::LoadU(tag, weights), totals[i]);
+      }
+    }
+    HWY_UNROLL(8)
+    for (int i = kChains - 1; i >= kPerGate; --i) {
+      const int into = i - static_cast<int>(std::bit_floor(static_cast<unsigned>(i)));
+      totals[into] = hn::Add(totals[into], totals[i]);
+    }
+    HWY_UNROLL(8)
+    for (int i = 0; i < kPerGate; ++i)
+      hn::StoreU(totals[i], tag, sums + gate * kPanelUnits + i * kLanes);
+  }
+}
+
 // Takes as many gates at once as the registers hold.
 template <class T, int kGates, int kRows = kMaxRows<T>>
 HWY_INLINE void multiply(int64_t rows, const Operands<T>& operands, Sums<T>& sums) {
-  if constexpr (kRows > 1) {
+  if constexpr (kRows == 1) {
+    multiply_row(operands, kGates, sums[0]);
+  } else {
     if (rows < kRows) return multiply<T, kGates, kRows - 1>(rows, operands, sums);
-  }
-  constexpr int kRoom = kAccumulators / (kRows * kVectorsPerGate<T>);
-  constexpr int kAtOnce = kRoom >= kGates ? kGates : kRoom >= 2 && kGates == 4 ? 2 : 1;
-  for (int gate = 0; gate < kGates; gate += kAtOnce) {
-    multiply_tile<T, kRows, kAtOnce>(operands, gate, sums);
+    constexpr int kRoom = kAccumulators / (kRows * kVectorsPerGate<T>);
+    constexpr int kAtOnce = kRoom >= kGates ? kGates : kRoom >= 2 && kGates == 4 ? 2 : 1;
+    for (int gate = 0; gate < kGates; gate += kAtOnce) {
+      multiply_tile<T, kRows, kAtOnce>(operands, gate, sums);
+    }
   }
 }
 
@@ -206,6 +239,17 @@ struct Phase {
     }
   }
 
+  // What finish() touches comes from far away, so it travels while the products run.
+  HWY_INLINE void prefetch(int64_t entry, int64_t panel) const {
+    const T* projected =
+        layer.projected + layer.projected_at(time, entry) + layer.panel_at(task.direction, panel);
+    for (int gate = 0; gate < kAllGates; ++gate) __builtin_prefetch(projected + gate * kPanelUnits);
+    if (layer.y != nullptr) {
+      __builtin_prefetch(layer.y + layer.y_at(time, task.direction, entry) + panel * kPanelUnits,
+                         1);
+    }
+  }
+
   const T* weights_of(int64_t panel, int64_t gate) const {
     return layer.weights +
            (layer.panel_at(task.direction, panel) + (first_gate(kPhase) + gate) * kPanelUnits) *
@@ -217,6 +261,7 @@ struct Phase {
     int64_t tiles = (task.end - task.begin + kMaxRows<T> - 1) / kMaxRows<T>;
     for (int64_t entry = task.begin, tile = 0; entry < task.end; --tiles, ++tile) {
       const int64_t rows = tiles == 1 ? task.end - entry : (task.end - entry + tiles - 1) / tiles;
+      for (int64_t row = 0; row < rows; ++row) prefetch(entry + row, panel);
       alignas(64) Sums<T> sums;
       multiply<T, kGates>(rows,
                           {.states = from + entry * layer.padded(),

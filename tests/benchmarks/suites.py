@@ -40,7 +40,7 @@ SUITES = {
     ],
     "models": [
         *("all_minilm", "all_minilm_quantized", "resnet50_quantized", "piper"),
-        *("random_forest", "random_forest_b1000"),
+        *("random_forest", "random_forest_b1000", "gradient_boosting_regressor"),
         *(f"{name}_dynamo" for name in exported.ARCHITECTURES),
     ],
     "operators": list(operators.MODELS),
