@@ -36,8 +36,12 @@ def random_case(seed: int) -> Case:
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads = 1
     options.log_severity_level = 4
-    session = onnxruntime.InferenceSession(model.SerializeToString(), options)
     errors = onnxruntime.capi.onnxruntime_pybind11_state
+    try:
+        session = onnxruntime.InferenceSession(model.SerializeToString(), options)
+    except (errors.InvalidGraph, errors.NotImplemented, errors.Fail):
+        # It lacks some kernels, and its expansion of SequenceMap can break a valid body.
+        return Case(f"seed_{seed}", model, [])
     runs = []
     for run in range(RUNS):
         feeds = {info.name: arrays[run] for info, arrays in g.inputs}

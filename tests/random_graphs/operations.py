@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 import numpy as np
-from onnx import TensorProto
+from onnx import TensorProto, helper
 
 from tests.random_graphs.graph import (
     MOST_ELEMENTS,
@@ -109,6 +109,34 @@ def where(g: Graph) -> Value:
     # Only given data is compared, since rounding could tip a computed value either way.
     condition = g.node("Less", g.fresh(x.shape[g.random.randint(0, x.rank) :]), g.real(0.1))
     return g.define(g.node("Where", condition, x, y), shape, max(x.bound, y.bound))
+
+
+@operation(4)
+def integer_operand(g: Graph) -> Value:
+    """Arithmetic and logic on given integers, which a kernel then mixes with floats."""
+    x, rng = g.pick(), g.numpy_random()
+    dtype = g.random.choice([np.int8, np.uint8, np.int16, np.int32, np.int32, np.uint32, np.int64])
+    element = helper.np_dtype_to_tensor_dtype(np.dtype(dtype))
+
+    def given(shape: Shape) -> str:
+        runs = [rng.integers(-99, 99, [size[run] for size in shape]) for run in range(RUNS)]
+        return g.feed([np.asarray(run).astype(dtype) for run in runs], dtype)
+
+    name = given(x.shape[g.random.choice([0, g.random.randint(0, x.rank)]) :])
+    for _ in range(g.random.randint(1, 3)):
+        op_type = g.random.choice(["Add", "Sub", "Mul", "Div", "Mod", "BitwiseXor", "Less"])
+        other = g.constant(g.random.randint(2, 9), dtype)
+        if op_type not in ("Div", "Mod") and g.random.random() < 0.6:
+            other = given(x.shape[g.random.randint(0, x.rank) :])
+        name = g.node(op_type, name, other)
+        if op_type == "Less":
+            name = g.node("Cast", g.node("Not", name), to=element)
+    small = g.node("Mod", name, g.constant(3, dtype), fmod=g.random.randint(0, 1))
+    if g.random.random() < 0.3:
+        result = g.node("Where", g.node("Cast", small, to=TensorProto.BOOL), x, g.real(0.5))
+    else:
+        result = g.node("Add", x, g.node("Cast", small, to=TensorProto.FLOAT))
+    return g.define(result, x.shape, x.bound + 2)
 
 
 @operation(6)

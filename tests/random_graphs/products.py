@@ -172,6 +172,32 @@ def convolution(g: Graph) -> Value:
     return followed(g, g.define(name, (x.shape[0], outputs, *sizes), 2 * x.bound + 1), 1)
 
 
+@operation(2)
+def image_block(g: Graph) -> Value:
+    """The layers of image networks, at sizes that their special kernels take."""
+    sides = [g.random.choice([fixed(7), fixed(14), (13, 5, 1), (8, 16, 3)]) for _ in range(2)]
+    x = g.fresh((g.random.choice([ONE, (1, 2, 1)]), fixed(g.random.choice([3, 16, 32])), *sides))
+    for layer in g.random.choice(
+        ["full", "full full", "point depth point", "point full point"]
+    ).split():
+        channels, kernel = x.shape[1][0], 1 if layer == "point" else 3
+        groups = channels if layer == "depth" else 1
+        outputs = fixed(channels if layer == "depth" else g.random.choice([16, 24, 32, 39]))
+        stride = g.random.choice([1, 1, 1, 2])
+        filter_shape = fixed(channels // groups), fixed(kernel), fixed(kernel)
+        weights = g.fresh((outputs, *filter_shape), product(filter_shape)[0] ** -0.5)
+        window = {"group": groups, "pads": [kernel // 2] * 4, "strides": [stride] * 2}
+        name = g.node("Conv", x, weights, g.fresh((outputs,)), **window)
+        sides = [tuple((n - 1) // stride + 1 for n in size) for size in x.shape[2:]]
+        x = g.define(name, (x.shape[0], outputs, *sides), x.bound + 1)
+        if g.random.random() < 0.3:
+            x = followed(g, x, 1)
+            need(x.rank == 4 and is_fixed(x.shape[1]) and min(product(x.shape)) > 0)
+        else:
+            x = g.define(g.node("Relu", x), x.shape, x.bound)
+    return x
+
+
 @operation(1)
 def transposed_convolution(g: Graph) -> Value:
     x = g.pick(3)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+import numpy as np
 import onnx
 from onnx import TensorProto, helper
 
@@ -35,6 +36,9 @@ def subgraph(g: Graph, *arguments: Value) -> Graph:
 
 def result_like(body: Graph, x: Value) -> str:
     """A value of the shape of x, within [-1, 1], that depends on a recent one."""
+    ready = [value for value in body.values if value.shape == x.shape and value.bound <= 1]
+    if ready and body.random.random() < 0.3:
+        return body.node("Identity", body.random.choice(ready))  # has no memory of its own
     last = body.random.choice([body.values[-1], body.pick()])
     if last.shape == x.shape:
         return body.node("Tanh", last)
@@ -59,6 +63,25 @@ def branch(g: Graph) -> Value:
     else:
         condition = g.node("Greater", g.size_of(x, axis), g.constant([2]))
     return g.define(g.node("If", condition, **sides), x.shape, 1)
+
+
+@operation(2)
+def uneven_branch(g: Graph) -> Value:
+    """The sides differ in their sizes, or in their ranks until a later node flattens them."""
+    taken = [g.random.random() < 0.5 for _ in range(RUNS)]
+    bodies = subgraph(g), subgraph(g)
+    a, b = (body.pick() for body in bodies)
+    first, second = (
+        body.proto([], untyped([body.node("Identity", y)]))
+        for body, y in zip(bodies, (a, b), strict=True)
+    )
+    name = g.node("If", g.feed(taken, bool), then_branch=first, else_branch=second)
+    sizes = zip(a.shape, b.shape, strict=False)
+    if a.rank != b.rank:
+        name = g.node("Reshape", g.node("Neg", name), g.constant([-1]))
+        sizes = [(product(a.shape), product(b.shape))]
+    shape = tuple(tuple(map(int, np.where(taken, *pair))) for pair in sizes)
+    return g.define(name, shape, max(a.bound, b.bound))
 
 
 def run_loop(
