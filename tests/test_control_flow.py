@@ -48,6 +48,13 @@ FAILURES = {
         [np.int64(2), ONE],
         "sizes 1 and 2 on axis 0",
     ),
+    "no_first_trip": (
+        """(int64 trips, float x) => (float[1,1] y) {
+        y = Loop (trips, "", x) <body = body (i, go, v) => (go, w) {
+            w = Flatten <axis=0> (v) }> }""",
+        [np.int64(0), np.float32(1)],
+        "it makes no trip",
+    ),
     "branch": (
         """(bool c, float[2] x) => (float[2] y) {
         y = If (c) <then_branch = t () => (a) { a = Softmax <axis=3> (x) },

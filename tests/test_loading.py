@@ -83,8 +83,9 @@ def test_truncated_anywhere(refusal):
             "no attribute 'slope'",
         ),
         (
-            """y = Loop ("", c, x) <body = b (i, go, v) => (go, w) { w = Flatten (v) }>""",
-            "starts with rank 1, but the body gives it rank 2",
+            """y = Loop ("", c, x) <body = b (i, go, v) => (go, w) {
+                a = Constant <value_ints=[0]> () w = Unsqueeze (v, a) }>""",
+            "has rank 2 after the first trip, but the next gives it rank 3",
         ),
         ("""y = Loop ("", c, x) <body = b (i, go) => (go, x) {}>""", "2 inputs, expected 3"),
     ],

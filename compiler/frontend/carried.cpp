@@ -106,7 +106,7 @@ bool Carried::adapt_sequence(const Operand& next, Expr loop_index) {
 bool Carried::adapt_tensor(const Operand& next) {
   if (next.tensor.rank() != initial_.tensor.rank()) {
     if (!is_absent(initial_) || std::exchange(took_rank_of_next_, true)) {
-      refuse("a carried value starts with rank {}, but the body gives it rank {}",
+      refuse("a carried value has rank {} after the first trip, but the next gives it rank {}",
              initial_.tensor.rank(), next.tensor.rank());
     }
     initial_ = absent_like(next.tensor);

@@ -12,16 +12,25 @@ namespace {
 
 using Body = FunctionRef<Trip(Expr, const Operands&)>;
 
-Trip settle(Loop& loop, std::vector<Carried>& carried, Body body) {
+bool keeps_its_rank(const Operand& before, const Operand& after) {
+  return before.tensor->is_sequence || is_absent(before) || is_absent(after) ||
+         before.tensor.rank() == after.tensor.rank();
+}
+
+// Imports the body until what it assumes of the carried values holds for its results too. With
+// `ranks_may_change`, returns nothing if one does.
+std::optional<Trip> settle(Loop& loop, std::vector<Carried>& carried, Body body,
+                           bool ranks_may_change) {
   for (;;) {
     loop.body = {};
+    Operands arguments;
     Trip trip;
     {
       const Insertion insertion(loop.body);
-      Operands arguments;
       for (Carried& value : carried) arguments.push_back(value.enter());
       trip = body(loop.index, arguments);
     }
+    if (ranks_may_change && !std::ranges::equal(arguments, trip.carried, keeps_its_rank)) return {};
     bool changed = false;
     for (size_t k = 0; k < carried.size(); ++k) {
       changed |= carried[k].adapt_to(trip.carried[k], loop.index);
@@ -87,14 +96,32 @@ Operands finish(Loop loop, const Tensors& elements) {
   return sequences;
 }
 
-}  // namespace
+LoopResults build_trips(Expr trip_limit, Expr start, const Operands& initial, Body body,
+                        bool from_first);
 
-LoopResults build_loop(Expr trip_limit, Expr start, const Operands& initial, Body body) {
+// For a loop whose first trip changes a rank, as when a sum of vectors starts from a scalar 0.
+LoopResults peel_first_trip(Expr trip_limit, Expr start, const Operands& initial, Body body) {
+  require(start && 0 < trip_limit,
+          "it makes no trip, but its results have the ranks that the first trip gives them");
+  const Trip first = body(0, initial);
+  LoopResults results = build_trips(
+      trip_limit - 1, first.go_on, first.carried,
+      [&](Expr index, const Operands& carried) { return body(index + 1, carried); }, false);
+  for (size_t k = 0; k < first.collected.size(); ++k) {
+    results.collected[k] = insert(results.collected[k], first.collected[k], 0);
+  }
+  return results;
+}
+
+LoopResults build_trips(Expr trip_limit, Expr start, const Operands& initial, Body body,
+                        bool from_first) {
   trip_limit = max(trip_limit, 0);
   const int64_t last_index = std::clamp<int64_t>(trip_limit->bounds.high - 1, 0, kMaxSize);
   Loop loop{.index = new_symbol(kInt64, "trip", {0, last_index})};
   std::vector<Carried> carried(initial.begin(), initial.end());
-  const Trip trip = settle(loop, carried, body);
+  const std::optional<Trip> settled = settle(loop, carried, body, from_first);
+  if (!settled) return peel_first_trip(trip_limit, start, initial, body);
+  const Trip& trip = *settled;
 
   if (proven(trip.go_on)) {
     loop.trip_limit = select(start, trip_limit, 0);
@@ -111,6 +138,12 @@ LoopResults build_loop(Expr trip_limit, Expr start, const Operands& initial, Bod
     results.carried.push_back(carried[k].leave(trip.carried[k]));
   }
   return results;
+}
+
+}  // namespace
+
+LoopResults build_loop(Expr trip_limit, Expr start, const Operands& initial, Body body) {
+  return build_trips(trip_limit, start, initial, body, true);
 }
 
 const OnnxGraph& graph_attribute(const Op& op, const std::string& name) {

@@ -237,6 +237,32 @@ def recurrence(rng):
 
 
 @cases
+def loop_from_a_scalar(rng):
+    """The first trip changes the rank of what it carries."""
+    model = parse(
+        21,
+        """g (float[T,3] x) => (float[3] total, float[T,3] sums, int64[T] counts) {
+        shape = Shape (x)
+        trips = Gather (shape, first)
+        total, sums, counts = Loop (trips, "", zero) <body = body
+                (int64 i, bool go, sum) => (go, next, next, count) {
+            row = Gather (x, i)
+            next = Add (sum, row)
+            count = Size (sum)
+        }>
+        }""",
+        first=i64(0),
+        zero=f32(0),
+    )
+
+    def run(trips):
+        x = uniform(rng, trips, 3)
+        return [x], [x.sum(0), x.cumsum(0), i64([1] + [3] * (trips - 1))]
+
+    yield Case("loop_from_a_scalar", model, [run(4), run(1)])
+
+
+@cases
 def scans(rng):
     model = parse(
         21,
