@@ -1,6 +1,7 @@
 #include "codegen/lanes.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "codegen/boundary.h"
 #include "compiler/ir/interval.h"
@@ -40,7 +41,14 @@ bool is_harmless(Expr expr) {
   });
 }
 
+bool is_whole(Expr x) {
+  if (const auto known = x.as_real()) return *known == std::floor(*known);
+  if (x->kind == Kind::kCast) return is_integer(x->operands[0].type());
+  return is_apply(x, kRound) || (is_apply(x, kAdd) && std::ranges::all_of(x->operands, is_whole));
+}
+
 bool casts_in_lanes(Expr cast, Expr variable) {
+  if (quantized_steps(cast)) return true;
   const Expr source = cast->operands[0];
   if (cast.type() == kFloat32 && source->kind == Kind::kLoad &&
       (source.type() == kInt32 || is_half(source.type()))) {
@@ -91,7 +99,19 @@ bool selects_span(Expr select, Expr variable) {
          as_boundaries(parts[0], variable) && is_harmless(parts[2]);
 }
 
+Expr quantized_steps(Expr cast) {
+  if (cast->kind != Kind::kCast || !is_byte(cast.type())) return {};
+  const Expr clamped = cast->operands[0];
+  if (clamped.type() != kFloat32 || !is_apply(clamped, kMin) ||
+      !is_apply(clamped->operands[0], kMax))
+    return {};
+  const Expr steps = clamped->operands[0]->operands[0];
+  const Interval range = range_of(cast.type());
+  return is_whole(steps) && clamped == clamp(steps, range.low, range.high) ? steps : Expr();
+}
+
 Expr stored_lanes(Expr value) {
+  if (quantized_steps(value)) return cast(value, kFloat32);
   if (value.type() == kBool) return cast(value, kFloat32);
   if (value->kind != Kind::kCast || value->operands[0].type() != kFloat32) return value;
   const Expr x = value->operands[0];

@@ -17,6 +17,9 @@ bool runs_in_lanes(ir::Expr expr, ir::Expr variable);
 // Whether a select takes its first side in one span of lanes, and its second is valid in all.
 bool selects_span(ir::Expr select, ir::Expr variable);
 
+// The whole numbers that a cast to bytes clamps to their range, as quantising does; else null.
+ir::Expr quantized_steps(ir::Expr cast);
+
 // The floats that a store converts to the type of `value`, or `value` if there are none.
 ir::Expr stored_lanes(ir::Expr value);
 

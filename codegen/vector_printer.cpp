@@ -90,6 +90,9 @@ std::string VectorPrinter::spell(Expr expr) {
     case Kind::kReduce: return spell_reduction(expr);
     default: break;
   }
+  if (const Expr steps = quantized_steps(expr)) {
+    return text("simd::saturate<{}>({})", cpp_type(expr.type()), print(steps));
+  }
   const Expr source = expr->operands[0];
   if (!fits_lane(source)) return spell_load(source);
   const std::string lanes = print(source);

@@ -11,11 +11,11 @@ using namespace ir;
 namespace {
 
 // Casts, comparisons, broadcasts and reshapes between the keys and the product.
-constexpr int kMaxSteps = 6;
+constexpr int kMaxEncodingSteps = 6;
 
 // `expr` with the formulas of the run-time tensors that it reads along `position`.
 Expr written_out(Expr expr, Expr position) {
-  for (int step = 0; step < kMaxSteps; ++step) {
+  for (int step = 0; step < kMaxEncodingSteps; ++step) {
     const Exprs loads = find_all(expr, Kind::kLoad);
     const auto computed = std::ranges::find_if(loads, [&](Expr load) {
       return depends_on(load, position) && !load->value->foldable && compute_of(load->value);

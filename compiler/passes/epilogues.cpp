@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cmath>
 #include <unordered_set>
 
 #include "compiler/ir/patterns.h"
@@ -17,6 +18,18 @@ bool takes_epilogue(const Node& node) {
   return call && (call->header == "matmul" || call->header == "conv") && !call->find("epilogue");
 }
 
+// Requantising multiplies by the reciprocal of a scale, as integer runtimes do. That moves only
+// values within a rounding error of a tie.
+Expr without_divisions(Expr body) {
+  return rewrite(body, [](Expr part) {
+    const Expr quotient = is_apply(part, Primitive::kRound) ? part->operands[0] : Expr();
+    if (!quotient || !is_apply(quotient, Primitive::kDiv)) return Expr();
+    const double scale = quotient->operands[1].as_real().value_or(0);
+    if (!std::isnormal(static_cast<float>(1 / scale))) return Expr();
+    return round(without_divisions(quotient->operands[0]) * (1 / scale));
+  });
+}
+
 // The call writes the node's result in place of its sums, which it only shows to the epilogue.
 Value* take_integer_sums(Call& call, Elementwise& after, Type type) {
   Program& program = Program::current();
@@ -25,7 +38,8 @@ Value* take_integer_sums(Call& call, Elementwise& after, Type type) {
   Value* sums =
       program.new_value(kInt32, {extent_of(after.row) * cpu::kStrip + extent_of(after.column)});
   const Expr sum = load_flat(sums, after.row * cpu::kStrip + after.column);
-  after.body = rewrite(after.body, [&](Expr part) { return part == after.element ? sum : Expr(); });
+  after.body = rewrite(without_divisions(after.body),
+                       [&](Expr part) { return part == after.element ? sum : Expr(); });
   return sums;
 }
 

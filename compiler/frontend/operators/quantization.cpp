@@ -62,7 +62,8 @@ void quantize(Op& op) {
   op.set_output(compute(x.shape(), type, [&](const Index& i) {
     Expr y = widen(cast(cast(x(i), precision) / cast(scale.at(i), precision), precision));
     if (is_integer(type)) y = round(y);
-    if (zero_point) y = y + cast(zero_point.at(i), y.type());
+    if (zero_point && !(is_integer(type) && zero_point.at(i).as_real() == 0))
+      y = y + cast(zero_point.at(i), y.type());
     if (is_integer(type)) return clamp_to_range_of(type, y);
     return saturate ? saturate_for(y, type) : y;
   }));
@@ -76,7 +77,8 @@ void dequantize(Op& op) {
   const Parameter zero_point(op, 2, "x_zero_point");
   op.set_output(compute(x.shape(), type, [&](const Index& i) {
     Expr steps = cast(x(i), kFloat32);
-    if (zero_point) steps = steps - cast(zero_point.at(i), kFloat32);
+    if (zero_point && zero_point.at(i).as_real() != 0)
+      steps = steps - cast(zero_point.at(i), kFloat32);
     return steps * scale.at(i);
   }));
 }

@@ -58,6 +58,16 @@ HWY_INLINE Float clamp(Float x, float low, float high) {
   return at_most(at_least(x, splat(low)), splat(high));
 }
 
+// Clamps to the range of the integer type T. NaN gives 0.
+template <class T>
+HWY_INLINE Float saturate(Float x) {
+  if constexpr (HWY_ARCH_X86 && !hwy::IsSigned<T>()) {
+    return hn::Min(hn::Max(x, splat(0)), splat(hwy::LimitsMax<T>()));  // Max drops a first NaN
+  } else {
+    return clamp(hn::IfThenZeroElse(hn::IsNaN(x), x), hwy::LimitsMin<T>(), hwy::LimitsMax<T>());
+  }
+}
+
 // NaN where either is.
 HWY_INLINE Float min(Float a, Float b) { return select(hn::IsNaN(b), b, at_most(a, b)); }
 HWY_INLINE Float max(Float a, Float b) { return select(hn::IsNaN(b), b, at_least(a, b)); }

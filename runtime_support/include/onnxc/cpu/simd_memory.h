@@ -150,6 +150,11 @@ HWY_INLINE void store(T* p, Float v, int64_t count = kLanes) {
     store_lanes(tag, to, hn::ConvertInRangeTo(IntTag(), v), count);
   } else if constexpr (sizeof(T) == 2) {
     store_lanes(tag, to, hn::BitCast(tag, hn::DemoteTo(HalfTag<T>(), v)), count);
+  } else if constexpr (HWY_TARGET == HWY_AVX3 && hwy::IsSame<T, uint8_t>()) {
+    // From unsigned lanes it is one instruction.
+    const auto integers =
+        hn::BitCast(hn::RebindToUnsigned<IntTag>(), hn::ConvertInRangeTo(IntTag(), v));
+    store_lanes(tag, to, hn::DemoteTo(tag, integers), count);
   } else {
     store_lanes(tag, to, hn::DemoteTo(tag, hn::ConvertInRangeTo(IntTag(), v)), count);
   }
