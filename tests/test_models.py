@@ -16,8 +16,7 @@ UNTESTED = {
     "bert_opset18",
     "bert_opset21",
 }
-QUANTIZED = [name for name in models.MODELS if "quantized" in name]
-EXACT = [name for name in models.MODELS if name not in {*UNTESTED, *QUANTIZED}]
+EXACT = [name for name in models.MODELS if name not in UNTESTED and "quantized" not in name]
 
 
 @pytest.fixture(scope="module")

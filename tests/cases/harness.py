@@ -55,12 +55,19 @@ def uniform(rng: np.random.Generator, *shape: int, dtype: Any = np.float32) -> n
     return rng.uniform(-1, 1, shape).astype(dtype)
 
 
+def to_map(row: dict[Any, float]) -> onnx.MapProto:
+    """numpy_helper.from_dict() fails on string keys."""
+    keys = [key.encode() if isinstance(key, str) else key for key in row]
+    key_type = onnx.TensorProto.STRING if isinstance(keys[0], bytes) else onnx.TensorProto.INT64
+    values = numpy_helper.from_list([np.array(number, np.float32) for number in row.values()])
+    return helper.make_map("", key_type, keys, values)
+
+
 def serialize(value: Any, declared: onnx.TypeProto) -> bytes:
     if declared.HasField("optional_type"):
         return numpy_helper.from_optional(value).SerializeToString()
     if declared.sequence_type.elem_type.HasField("map_type"):
-        maps = [{key: np.float32(number) for key, number in row.items()} for row in value]
-        return numpy_helper.from_list(maps, dtype=onnx.SequenceProto.MAP).SerializeToString()
+        return helper.make_sequence("", onnx.SequenceProto.MAP, list(map(to_map, value))).SerializeToString()
     if declared.HasField("sequence_type"):
         return numpy_helper.from_list(value, dtype=onnx.SequenceProto.TENSOR).SerializeToString()
     return numpy_helper.from_array(np.array(value, order="C")).SerializeToString()

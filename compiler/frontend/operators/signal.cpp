@@ -9,17 +9,14 @@ namespace onnxc::frontend {
 namespace {
 
 // The first `bins` terms of the forward transform of each row of x[A, B, length, 2].
-Tensor fourier_transform(Tensor x, Expr bins, Expr is_real) {
+Tensor fourier_transform(Tensor x, Expr bins, bool in_float64) {
   require(x.dim(2) > 0, "the length of the transform is 0");
   CallBuilder call("fourier", "fourier_transform", {x.type()});
   call.scalar("rows", x.dim(0) * x.dim(1)).scalar("length", x.dim(2)).scalar("bins", bins);
-  call.input("x", x);
+  call.flag("in_float64", in_float64).input("x", x);
   const Tensor y = call.output("y", x.type(), with(x.shape(), 2, bins));
   call.finish();
-  // Rounding must not give an imaginary part to the bin of a real signal that is its own conjugate.
-  return compute(y.shape(), y.type(), [&](const Index& i) {
-    return select(is_real && eq(2 * i[2], x.dim(2)) && eq(i[3], 1), 0, y(i));
-  });
+  return y;
 }
 
 void require_components(Tensor x) {
@@ -59,11 +56,13 @@ void dft(Op& op) {
                               widen(lines(i[0], position, i[1], i[3])), 0);
     return conjugate_if(boolean(inverse) && logical_not(mirrored), value, i[3]);
   });
-  const Tensor spectrum = fourier_transform(signal, bins, eq(x.dim(-1), 1));
+  const Tensor spectrum = fourier_transform(signal, bins, /*in_float64=*/false);
   const Tensor y =
       compute({parts[0], bins, parts[2], to_real ? 1 : 2}, x.type(), [&](const Index& i) {
         const Expr value = conjugate_if(boolean(inverse), spectrum(i[0], i[2], i[1], i[3]), i[3]);
-        return inverse ? value / cast(length, type) : value;
+        // The middle bin of a real signal is its own conjugate, however the transform rounds.
+        const Expr vanishes = eq(x.dim(-1), 1) && eq(2 * i[1], length) && eq(i[3], 1);
+        return select(vanishes, 0, inverse ? value / cast(length, type) : value);
       });
   for (int k = 0; k < std::ssize(shape); ++k) shape[k] = select(eq(axis, k), bins, shape[k]);
   op.set_output(reshape(y, joined(shape, {y.dim(3)})));
@@ -92,7 +91,8 @@ void stft(Op& op) {
         return select(i[3] < x.dim(2), window ? sample * window(i[2]) : sample, 0);
       });
   const Expr bins = op.flag("onesided") ? length / 2 + 1 : length;
-  op.set_output(cast(fourier_transform(frames, bins, eq(x.dim(2), 1)), x.type()));
+  // Models take the logarithm and phase of quiet bins, which float32 would round to zero.
+  op.set_output(cast(fourier_transform(frames, bins, /*in_float64=*/true), x.type()));
 }
 
 // a0 - a1 cos(t) + a2 cos(2t), over one period of t.

@@ -17,6 +17,7 @@ struct FourierTransform {
   int64_t rows;
   int64_t length;
   int64_t bins;
+  bool in_float64;  // whatever T is
   const T* x;
   T* y;
 };
@@ -76,7 +77,7 @@ struct FourierPlan {
 template <class T, class Run>
 void with_plan(const FourierTransform<T>& task, Run run) {
   if (task.rows == 0) return;
-  if (has_only_small_factors(task.length)) return run(FourierPlan<T>(task.length));
+  if (!task.in_float64 && has_only_small_factors(task.length)) return run(FourierPlan<T>(task.length));
   run(FourierPlan<double>(task.length));
 }
 
