@@ -21,6 +21,7 @@ install(FILES "${PROJECT_BINARY_DIR}/lib/pkgconfig/onnxc.pc" DESTINATION lib/pkg
 set_target_properties(onnxc_driver PROPERTIES INSTALL_RPATH "$ORIGIN/../lib/onnxc")
 install(TARGETS onnxc_driver EXPORT onnxcCompilerTargets RUNTIME_DEPENDENCY_SET libraries
   RUNTIME DESTINATION bin)
+install(CODE "if(POLICY CMP0207)\n  cmake_policy(SET CMP0207 NEW)\nendif()")
 install(RUNTIME_DEPENDENCY_SET libraries
   PRE_EXCLUDE_REGEXES "^ld-linux" "^lib(c|m|dl|rt|pthread)\\.so"
   LIBRARY DESTINATION lib/onnxc)
@@ -41,20 +42,7 @@ file(MAKE_DIRECTORY "${PROJECT_BINARY_DIR}/share/onnxc")
 file(CREATE_LINK "${PROJECT_SOURCE_DIR}/runtime_support"
   "${PROJECT_BINARY_DIR}/share/onnxc/runtime_support" SYMBOLIC)
 
-# conda keeps each package's licence texts in its cache, at a path that the environment records.
-install(FILES cmake/THIRD_PARTY.md DESTINATION share/doc/onnxc)
-cmake_path(GET ONNXC_HIGHWAY_INCLUDE_DIR PARENT_PATH environment)
-install(DIRECTORY "${environment}/share/licenses/libstdc++" DESTINATION share/doc/onnxc/licenses
-  OPTIONAL)
-foreach(package cli11 fmt libabseil libhwy libonnx libprotobuf libzlib llvmdev zstd)
-  file(GLOB records "${environment}/conda-meta/${package}-[0-9]*.json")
-  foreach(record IN LISTS records)
-    file(STRINGS "${record}" line REGEX "\"extracted_package_dir\"")
-    string(REGEX REPLACE ".*: \"(.*)\".*" "\\1" cached "${line}")
-    install(DIRECTORY "${cached}/info/licenses/" DESTINATION share/doc/onnxc/licenses/${package}
-      OPTIONAL)
-  endforeach()
-endforeach()
+include(cmake/notices.cmake)
 
 set(CPACK_GENERATOR TGZ)
 set(CPACK_PACKAGE_FILE_NAME "onnxc-${PROJECT_VERSION}-linux-${CMAKE_SYSTEM_PROCESSOR}")

@@ -80,6 +80,15 @@ def test_operator_page_is_current(onnxc):
     assert onnxc("ops").stdout == page, "run: build/bin/onnxc ops > docs/operators.md"
 
 
+def test_progress_shows_only_on_a_terminal(onnxc, model):
+    assert onnxc("compile", model, "-o", "net.cpp").stderr == ""
+    screen, terminal = os.openpty()
+    subprocess.run([onnxc.path, "compile", model, "-o", "net.cpp"], stderr=terminal, check=True)
+    os.close(terminal)
+    with open(screen, "rb", buffering=0) as shown:
+        assert b"compiling" in shown.read(1000)
+
+
 class TestCompile:
     def test_source_is_the_same_from_any_folder(self, onnxc, model, tmp_path):
         assert onnxc("compile", model, "-o", "a/net.cpp").stdout == ""
@@ -332,6 +341,10 @@ class TestInspect:
         onnx.save(harness.parse(21, graph), model)
         assert onnxc.json("inspect", model, "--target", "cuda")["host_fallbacks"] >= 1
         assert onnxc.json("inspect", model)["host_fallbacks"] == 0
+
+    @pytest.mark.parametrize(("target", "colour"), [("cpu", "lightskyblue"), ("cuda", "palegreen")])
+    def test_dot_colours_nodes_by_placement(self, onnxc, model, target, colour):
+        assert f"fillcolor={colour}" in onnxc("inspect", model, "--dot", "--target", target).stdout
 
     def test_names_stay_text(self, onnxc, model):
         proto = biased()

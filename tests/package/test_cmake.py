@@ -8,7 +8,7 @@ import onnx
 import pytest
 
 from tests.cases.harness import parse
-from tests.package.tools import ROOT, build_project, configure, run, write_project
+from tests.package.tools import ROOT, build_project, configure, example, run, write_project
 
 TWO_MODELS = """
 find_package(onnxc REQUIRED)
@@ -129,18 +129,15 @@ def test_fetch_content_builds_an_onnxc_that_outlives_its_checkout(tmp_path):
     source, build, repository = tmp_path / "source", tmp_path / "build dir", tmp_path / "onnxc.git"
     commit_working_tree(repository)
     write_two_models(source)
-    fetch = f"""
-    include(FetchContent)
-    FetchContent_Declare(onnxc GIT_REPOSITORY "file://{repository}" GIT_TAG main)
-    FetchContent_MakeAvailable(onnxc)
-    """
+    fetch = example("docs/cmake.md", "cmake", "FetchContent")
+    fetch = fetch.replace("<url>", f"file://{repository}").replace("<tag>", "main")
     write_project(source, TWO_MODELS.replace("find_package(onnxc REQUIRED)", fetch))
     run("cmake", "-S", source, "-B", build, "-G", "Ninja", CXXFLAGS="-DONLY_FOR_THE_USER")
     run("cmake", "--build", build)
     fetched = build / "_deps/onnxc-src"
     assert "ONLY_FOR_THE_USER" not in (fetched / "build/compile_commands.json").read_text()
 
-    run("cmake", "--install", fetched / "build", "--prefix", tmp_path / "installed")
+    run(fetched / "dev", "install", "installed", cwd=tmp_path)
     shutil.rmtree(fetched)  # with its conda environment
     assert run(build / "app") == f"111 222 {FIXED_DIM}"
     np.save(tmp_path / "x.npy", np.float32([[1, 2]]))

@@ -6,7 +6,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from tests.cases.harness import parse
-from tests.package.tools import HERE, WARNINGS, link, needs, run
+from tests.package.tools import HERE, WARNINGS, link, needs, run, tidy
 
 LOOKUP = "g (int64 i) => (float y) { y = Gather(table, i) }"
 LOOKUP_MAIN = r"""
@@ -155,6 +155,7 @@ def test_warm_runs_allocate_nothing(prefix, installed, tmp_path):
     source = generate(installed, model, tmp_path / "busy.cpp", "--cpu", "baseline")
     main = HERE / "programs/allocations.cpp"
     assert run(link(prefix, tmp_path / "app", source, main, flags=["-I", tmp_path])) == "1 0"
+    tidy(main, prefix / "include", tmp_path)
 
 
 @pytest.mark.parametrize(("name", "limit"), [("silero_vad", 300_000), ("resnet50", 1_000_000)])

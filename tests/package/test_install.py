@@ -25,13 +25,19 @@ def test_nothing_points_back_to_the_checkout_or_its_environment(prefix):
             assert str(ROOT) not in text and sys.prefix not in text, path
 
 
-def test_it_carries_the_runtime_s_sources_and_the_notices(prefix):
-    assert {
-        "share/onnxc/runtime_support/CMakeLists.txt",
-        "include/hwy/highway.h",
-        "share/doc/onnxc/THIRD_PARTY.md",
-        "share/doc/onnxc/licenses/libhwy/LICENSE",
-    } <= files_under(prefix)
+def test_it_carries_the_runtime_s_sources(prefix):
+    installed = files_under(prefix / "share/onnxc/runtime_support")
+    assert installed == files_under(ROOT / "runtime_support")
+    assert (prefix / "include/hwy/highway.h").is_file()
+
+
+def test_each_library_has_a_notice_and_each_notice_a_licence(prefix):
+    notices = (prefix / "share/doc/onnxc/THIRD_PARTY.md").read_text()
+    for library in (prefix / "lib/onnxc").iterdir():
+        assert f"`{re.split('[._]', library.name)[0]}`" in notices, library.name
+    folders = set(re.findall(r"`(\S+)` \|$", notices, re.M))
+    texts = files_under(prefix / "share/doc/onnxc/licenses")
+    assert folders == {text.partition("/")[0] for text in texts}
 
 
 def test_the_archive_holds_the_installation(onnxc, prefix, tmp_path):

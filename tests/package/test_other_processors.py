@@ -3,6 +3,7 @@
 import io
 import os
 import platform
+import re
 import struct
 import subprocess
 from pathlib import Path
@@ -12,15 +13,11 @@ import onnx
 import pytest
 from onnx import helper, numpy_helper
 
-from tests.package.tools import HERE, build_project, needs
+from tests.package.tools import HERE, build_project, example, needs
 
 ABSENT, TENSOR, SEQUENCE = range(3)
 RUNS_PER_CASE = 12
-AARCH64 = [
-    "-DCMAKE_SYSTEM_NAME=Linux",
-    "-DCMAKE_SYSTEM_PROCESSOR=aarch64",
-    "-DCMAKE_CXX_COMPILER=aarch64-linux-gnu-g++",
-]
+AARCH64 = re.findall(r"-DCMAKE_\S+", example("docs/cmake.md", "sh", "aarch64"))
 WITHOUT_AVX = ["qemu-x86_64", "-cpu", "qemu64"]
 
 pytestmark = pytest.mark.skipif(platform.machine() != "x86_64", reason="needs an x86-64 host")

@@ -11,7 +11,7 @@ import onnxruntime
 import pytest
 
 from tests.models import published
-from tests.package.tools import SAMPLES, WARNINGS, build_project, needs, run
+from tests.package.tools import SAMPLES, WARNINGS, build_project, needs, run, tidy
 
 HAS_GPU = (
     shutil.which("nvidia-smi") is not None
@@ -22,10 +22,13 @@ MEDIANS = "MovingMedian node 'medians': the window does not fit\ny = 4 6 8 8\n"
 
 @pytest.fixture
 def build(prefix, tmp_path):
-    def build_sample(name, *options):
+    def build_sample(name, *options, on_gpu=False):
         flags = f"-DCMAKE_CXX_FLAGS={' '.join(WARNINGS)}"
         report = build_project(prefix, SAMPLES / name, tmp_path / "build", flags, *options)
         assert "warning" not in report
+        for source in (SAMPLES / name).glob("*.cu" if on_gpu else "*.cpp"):
+            headers = prefix / "include", *tmp_path.glob("build/onnxc/*")
+            tidy(source, *headers, flags=['-DWEIGHTS_FILE=""'])
         return tmp_path / "build" / name
 
     return build_sample
@@ -42,6 +45,7 @@ def test_c_caller(prefix, tmp_path):
     run("make", "-f", SAMPLES / "c_caller/Makefile", cwd=tmp_path, PKG_CONFIG_PATH=search_path)
     expected = "input audio: frames 80\noutput keys: frames 13\nheard 5\n"
     assert run(tmp_path / "c_caller") == expected
+    tidy(SAMPLES / "c_caller/main.c", prefix / "include", tmp_path)
 
 
 def test_numpy_binding(build, monkeypatch):
@@ -65,13 +69,13 @@ def test_custom_operator(build):
 
 @needs("nvcc")
 def test_custom_cuda_operator(build):
-    report = run(build("custom_operator", "-DON_GPU=ON"))
+    report = run(build("custom_operator", "-DON_GPU=ON", on_gpu=True))
     assert report == MEDIANS if HAS_GPU else "CUDA" in report
 
 
 @needs("nvcc")
 def test_cuda_pipeline(build):
-    report = run(build("cuda_pipeline"), status=0 if HAS_GPU else 1)
+    report = run(build("cuda_pipeline", on_gpu=True), status=0 if HAS_GPU else 1)
     assert report == "heard 123456789*0#\n" if HAS_GPU else "CUDA" in report
 
 

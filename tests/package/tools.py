@@ -1,6 +1,7 @@
 """Runs programs as a user of the installed package would."""
 
 import os
+import re
 import shutil
 import subprocess
 from pathlib import Path
@@ -19,6 +20,16 @@ def needs(*programs):
     return pytest.mark.skipif(bool(missing), reason=f"needs {' and '.join(missing)}")
 
 
+def examples(page, language):
+    return re.findall(rf"^```{language}\n(.*?)^```", (ROOT / page).read_text(), re.M | re.S)
+
+
+def example(page, language, word):
+    """The page's one code block that holds the word."""
+    [block] = [block for block in examples(page, language) if word in block]
+    return block
+
+
 def run(*command, status=0, cwd=None, **environment):
     """Returns all that the program printed."""
     result = subprocess.run(
@@ -34,11 +45,11 @@ def run(*command, status=0, cwd=None, **environment):
     return result.stdout
 
 
-def tidy(source, *include_folders):
+def tidy(source, *include_folders, flags=()):
     """For a source that ./dev lint cannot check, as it includes a generated header."""
     standard = "-std=c11" if source.suffix == ".c" else "-std=c++20"
     includes = [f"-isystem{folder}" for folder in include_folders]
-    run("clang-tidy", "--quiet", source, "--", standard, *includes)
+    run("clang-tidy", "--quiet", source, "--", standard, *includes, *flags)
 
 
 def configure(prefix, source, build, *options, generator="Ninja", status=0):
