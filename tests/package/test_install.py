@@ -35,7 +35,7 @@ def test_each_library_has_a_notice_and_each_notice_a_licence(prefix):
     notices = (prefix / "share/doc/onnxc/THIRD_PARTY.md").read_text()
     for library in (prefix / "lib/onnxc").iterdir():
         assert f"`{re.split('[._]', library.name)[0]}`" in notices, library.name
-    folders = set(re.findall(r"`(\S+)` \|$", notices, re.M))
+    folders = set(re.findall(r"\| `(\S+)` \|$", notices, re.M))
     texts = files_under(prefix / "share/doc/onnxc/licenses")
     assert folders == {text.partition("/")[0] for text in texts}
 

@@ -7,6 +7,7 @@
 inline std::atomic<long> allocations = 0;
 
 // The C library calls these in place of its own, also for operator new.
+// NOLINTBEGIN(bugprone-reserved-identifier, misc-definitions-in-headers)
 extern "C" {
 void* __libc_malloc(size_t bytes);
 void* __libc_memalign(size_t alignment, size_t bytes);
@@ -21,3 +22,4 @@ void* aligned_alloc(size_t alignment, size_t bytes) noexcept {
   return __libc_memalign(alignment, bytes);
 }
 }
+// NOLINTEND(bugprone-reserved-identifier, misc-definitions-in-headers)
