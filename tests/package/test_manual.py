@@ -23,6 +23,7 @@ from tests.package.tools import (
 # Wraps an example that makes `model`, and then checks that the model works.
 CPP_EXAMPLE = """
   {{
+    onnxc::TensorView<float> state(zeros, {{2, 1, 128}});
     {}
     vad::Outputs last;
     if (!model.run({{.input = {{samples, {{1, 576}}}}, .state = state, .sr = rate}}, last).ok()) {{
@@ -40,7 +41,6 @@ int main() {{
   {}
 }}
 """
-FRESH_STATE = "onnxc::TensorView<float> state(zeros, {2, 1, 128});\n"
 
 
 @pytest.fixture
@@ -75,7 +75,7 @@ def test_building_by_hand(shell):
 
 def test_the_cmake_and_cpp_examples(prefix, model_folder, tmp_path):
     blocks = [
-        block.replace('#include "vad.h"', FRESH_STATE) if "#include" in block else FRESH_STATE + block
+        block.replace('#include "vad.h"', "")
         for page in ("README.md", "docs/api.md")
         for block in examples(page, "cpp")
         if "vad::Model" in block
