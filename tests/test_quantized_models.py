@@ -1,7 +1,8 @@
 """Quantised models against onnxruntime.
 
 A difference in a float's last place can round an activation to the next step, and each later layer
-multiplies such steps. So the models are compared exactly between their roundings, and loosely whole.
+multiplies such steps. So the models are compared exactly between their roundings, and loosely
+as a whole.
 """
 
 import numpy as np

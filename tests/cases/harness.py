@@ -67,7 +67,8 @@ def serialize(value: Any, declared: onnx.TypeProto) -> bytes:
     if declared.HasField("optional_type"):
         return numpy_helper.from_optional(value).SerializeToString()
     if declared.sequence_type.elem_type.HasField("map_type"):
-        return helper.make_sequence("", onnx.SequenceProto.MAP, list(map(to_map, value))).SerializeToString()
+        maps = helper.make_sequence("", onnx.SequenceProto.MAP, list(map(to_map, value)))
+        return maps.SerializeToString()
     if declared.HasField("sequence_type"):
         return numpy_helper.from_list(value, dtype=onnx.SequenceProto.TENSOR).SerializeToString()
     return numpy_helper.from_array(np.array(value, order="C")).SerializeToString()

@@ -1,8 +1,8 @@
 """LSTM, GRU and RNN, with seeded random attributes, against their equations in float64.
 
 Where the specification is silent these follow onnxruntime: input_forget makes the forget gate one
-less the input gate, Y is zero past an entry's length, an entry of length 0 ends with zero states, and
-clip does not bound the cell state.
+less the input gate, Y is zero past an entry's length, an entry of length 0 ends with zero states,
+and clip does not bound the cell state.
 """
 
 from dataclasses import dataclass, field

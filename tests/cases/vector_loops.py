@@ -1,4 +1,4 @@
-"""Formulas that the CPU computes in vector lanes, at sizes with whole, partial and unrolled vectors."""
+"""Formulas computed in vector lanes, at sizes with whole, partial and unrolled vectors."""
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view

@@ -29,7 +29,8 @@ STEADY = """
 GROWING = """
     none = SequenceEmpty ()
     yes = Less (nought, trips)
-    ragged, stacked = Loop ("", yes, none) <body = body (int64 i, bool go, held) => (more, longer, x) {
+    ragged, stacked = Loop ("", yes, none) <body = body (int64 i, bool go, held)
+            => (more, longer, x) {
         count = Add (i, unit)
         more = Less (count, trips)
         odd = Mod (i, two)

@@ -4,7 +4,7 @@
 namespace onnxc::frontend {
 namespace {
 
-const Extensions kHelpers(kHelperDomain, R"(
+const Extensions kAttentionHelpers(kHelperDomain, R"(
 # The standard's Attention, except that a scale of 0 is the usual one.
 Attend <heads, key_heads, scale, causal, softcap> (q, k, v, mask, past_key, past_value)
     => (y, keys, values) {

@@ -4,7 +4,7 @@
 namespace onnxc::frontend {
 namespace {
 
-const Extensions kHelpers(kHelperDomain, R"(
+const Extensions kQuantizedHelpers(kHelperDomain, R"(
 Requantize (x, scale, zero_point, like) => (y) {
   zero = onnxc.Real <value = 0.0> (like)
   offset = onnxc.OrElse(zero_point, zero)
