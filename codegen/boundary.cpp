@@ -35,9 +35,7 @@ std::optional<Boundary> boundary_in(Expr condition, Expr variable) {
   return left ? left : boundary_in(condition->operands[1], variable);
 }
 
-}  // namespace
-
-std::optional<Boundary> find_boundary(Expr value, Expr variable) {
+std::optional<Boundary> outermost_boundary(Expr value, Expr variable) {
   std::optional<Boundary> found;
   walk(value, [&](Expr part) {
     if (found || !depends_on(part, variable) || part->kind == Kind::kReduce) return false;
@@ -46,6 +44,30 @@ std::optional<Boundary> find_boundary(Expr value, Expr variable) {
     return false;  // conditions within its sides may rely on this one
   });
   return found;
+}
+
+// One within a reduction that is the same for every term, as where a pool reads a concatenation.
+std::optional<Boundary> boundary_of_terms(Expr reduction, Expr variable) {
+  for (const Expr select : find_all(reduction, Kind::kSelect)) {
+    const Expr condition = select->operands[0];
+    if (select->has_load && condition->variables == Exprs{variable} && !condition->has_load &&
+        !condition->has_check) {
+      if (const auto found = as_boundary(condition, variable)) return found;
+    }
+  }
+  return std::nullopt;
+}
+
+}  // namespace
+
+std::optional<Boundary> find_boundary(const Exprs& values, Expr variable) {
+  for (const Expr value : values) {
+    if (const auto found = outermost_boundary(value, variable)) return found;
+    for (const Expr reduction : find_all(value, Kind::kReduce)) {
+      if (const auto found = boundary_of_terms(reduction, variable)) return found;
+    }
+  }
+  return std::nullopt;
 }
 
 std::optional<std::vector<Boundary>> as_boundaries(Expr condition, Expr variable) {

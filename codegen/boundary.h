@@ -15,8 +15,8 @@ struct Boundary {
   bool holds_before = true;
 };
 
-// One that picks between loads of `value`.
-std::optional<Boundary> find_boundary(ir::Expr value, ir::Expr variable);
+// One that picks between loads of `values`.
+std::optional<Boundary> find_boundary(const ir::Exprs& values, ir::Expr variable);
 
 // The boundaries that all hold exactly where `condition` does, if it is of that form.
 std::optional<std::vector<Boundary>> as_boundaries(ir::Expr condition, ir::Expr variable);

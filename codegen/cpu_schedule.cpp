@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "codegen/boundary.h"
+#include "codegen/cpu_printer.h"
 #include "codegen/kernel.h"
 #include "codegen/lanes.h"
 #include "codegen/vector_printer.h"
@@ -16,67 +17,7 @@ namespace {
 
 // The least work, in additions, that is worth handing to another thread.
 constexpr int64_t kGrainCost = 1 << 16;
-// Sums this long use several accumulators, which hides latency and loses less precision.
-constexpr double kLongReduction = 64;
 constexpr int kMaxLoopVersions = 24;
-
-double trips_of(Expr reduction) { return estimate(product(extents_of(variables_of(reduction)))); }
-
-bool walks_memory(Expr body, Expr variable) {
-  return std::ranges::any_of(find_all(body, Kind::kLoad),
-                             [&](Expr load) { return is_contiguous(offset_of(load), variable); });
-}
-
-bool runs_along_lanes(Expr reduction) {
-  const Expr inner = reduction->operands.back();
-  return estimate(extent_of(inner)) >= 8 && walks_memory(reduction->operands[0], inner) &&
-         reduction.type() == kFloat32 && worth_vectorizing(reduction->operands[0], inner);
-}
-
-class CpuPrinter : public ExprPrinter {
- public:
-  using ExprPrinter::ExprPrinter;
-
-  bool uses_vectors = false;
-  // The reduction that also stores each of its terms, as the load `kept_term` will find it.
-  Expr keeping;
-  Expr kept_term;
-
- private:
-  Type accumulator_type(Expr reduction) const override {
-    const bool is_long_sum = reduction.type() == kFloat32 &&
-                             reduction->primitive == Primitive::kAdd &&
-                             trips_of(reduction) >= kLongReduction;
-    return is_long_sum ? kFloat64 : reduction.type();
-  }
-
-  std::string print_reduction(Expr reduction) override {
-    if (!runs_along_lanes(reduction)) return ExprPrinter::print_reduction(reduction);
-    uses_vectors = true;
-    Index outer = variables_of(reduction);
-    const Expr inner = outer.back();
-    outer.pop_back();
-    const int unroll = estimate(extent_of(inner)) >= kLongReduction ? 4 : 1;
-    const std::string totals = declare_totals(*this, reduction, unroll);
-    reduction_loops(reduction, outer, 0, [&] {
-      vector_loop(*this, {inner, "0", name(extent_of(inner)), may_have_tail(inner), unroll},
-                  [&](VectorPrinter& lanes, const std::string& place) {
-                    if (reduction == keeping) {
-                      lanes.name(reduction->operands[0]);
-                      lanes.store(address(kept_term->value, offset_of(kept_term)),
-                                  reduction->operands[0]);
-                    }
-                    const std::string total = text("{}[{}]", totals, place);
-                    writer().line("{} = {};", total, lanes.accumulate(reduction, total));
-                  });
-    });
-    const char* combine = info(reduction->primitive).name;
-    std::string total = totals + "[0]";
-    for (int k = 1; k < unroll; ++k)
-      total = text("simd::{}({}, {}[{}])", combine, total, totals, k);
-    return text("simd::reduce_{}({})", combine, total);
-  }
-};
 
 // For a copy that reads along another loop than it writes, moves that loop next to the innermost.
 bool arrange_transpose(LoopNest& nest) {
@@ -94,6 +35,29 @@ bool arrange_transpose(LoopNest& nest) {
     return false;
   std::rotate(reading, reading + 1, last);
   return true;
+}
+
+// Writes out an innermost loop too short for vectors, as in a shuffle or an RGB image, so that the
+// next one can have them. Returns the elements that each trip of the innermost loop now stores.
+Exprs unroll_short_rows(LoopNest& nest) {
+  constexpr int64_t kMostInterleaved = 4;
+  if (nest.loops.size() < 2 || !nest.independent || nest.value->has_reduce ||
+      nest.value.type() != kFloat32) {
+    return {nest.value};
+  }
+  const Expr last = nest.loops.back();
+  const Expr row = nest.loops.end()[-2];
+  const int64_t count = extent_of(last).as_integer().value_or(0);
+  if (count < 2 || count > kMostInterleaved || estimate(extent_of(row)) < 8 ||
+      !is_contiguous(nest.offset, last) || stride_of(nest.offset, row) != extent_of(last)) {
+    return {nest.value};
+  }
+  Exprs values;
+  for (int64_t k = 0; k < count; ++k) values.push_back(substitute(nest.value, {last}, {k}));
+  nest.loops.pop_back();
+  nest.offset = substitute(nest.offset, {last}, {0});
+  nest.value = values[0];
+  return values;
 }
 
 // The range of a loop that differs from its whole extent.
@@ -114,6 +78,7 @@ class CpuSchedule {
   void emit_kernel(const LaunchSite& site) {
     transposes_ = arrange_transpose(nest_);
     keep_shared_term();
+    values_ = transposes_ ? Exprs{nest_.value} : unroll_short_rows(nest_);
     announce();
     for (const Expr extent : extents_of(nest_.loops)) {
       if (extent->bounds.low <= 0) body_.line("if ({} <= 0) return;", printer_.print(extent));
@@ -137,6 +102,7 @@ class CpuSchedule {
   }
 
   std::string emit_epilogue(const LaunchSite& site) {
+    values_ = {nest_.value};
     announce();
     ranges_[nest_.loops[0]] = {"row_begin", "row_end"};
     ranges_[nest_.loops[1]] = {"begin", "end"};
@@ -146,7 +112,8 @@ class CpuSchedule {
 
  private:
   void announce() {
-    for (const Expr expr : {nest_.condition, nest_.offset, nest_.value}) printer_.will_print(expr);
+    for (const Expr expr : joined({nest_.condition, nest_.offset}, values_))
+      printer_.will_print(expr);
   }
 
   // The output row holds a costly term, such as softmax's exponential, between its two uses.
@@ -194,7 +161,7 @@ class CpuSchedule {
       cost += cost_of(part) / std::max(1.0, estimate(product(extents_of(inner))));
       return false;
     });
-    return cost;
+    return cost * static_cast<double>(values_.size());
   }
 
   // How many outer loops become the one that threads divide.
@@ -230,19 +197,18 @@ class CpuSchedule {
   }
 
   void emit_loops(size_t level) {
-    if (level == nest_.loops.size())
-      return emit_if(nest_.condition, [&] { emit_store(nest_.value); });
+    if (level == nest_.loops.size()) return emit_if(nest_.condition, [&] { emit_stores(values_); });
     const Expr variable = nest_.loops[level];
     const Range range = ranges_[variable];
     if (transposes_ && level + 2 == nest_.loops.size()) return emit_transpose(variable, range);
     printer_.hoist(nest_.condition, true);
-    printer_.hoist(nest_.value, proven(nest_.condition));
+    for (const Expr value : values_) printer_.hoist(value, proven(nest_.condition));
     if (level + 1 < nest_.loops.size() || depends_on(nest_.condition, variable)) {
       return printer_.loop(variable, [&] { emit_loops(level + 1); }, range.begin, range.end);
     }
     emit_if(nest_.condition, [&] {
       printer_.hoist(nest_.offset, true);
-      emit_versions(nest_.value, range);
+      emit_versions(values_, range);
     });
   }
 
@@ -253,19 +219,21 @@ class CpuSchedule {
     body();
   }
 
-  void emit_store(Expr value) {
-    const std::string element = printer_.print(value);
-    body_.line("out[{}] = {};", printer_.print(nest_.offset), element);
+  void emit_stores(const Exprs& values) {
+    for (int k = 0; k < std::ssize(values); ++k) {
+      const std::string element = printer_.print(values[k]);
+      body_.line("out[{}] = {};", printer_.print(nest_.offset + k), element);
+    }
   }
 
   // Cuts the innermost loop where padding or a concatenation changes its source, so that each
   // piece runs without the test.
-  void emit_versions(Expr value, const Range& range) {
+  void emit_versions(const Exprs& values, const Range& range) {
     const Expr variable = nest_.loops.back();
     const auto boundary = versions_ < kMaxLoopVersions && estimate(extent_of(variable)) >= 4
-                              ? find_boundary(value, variable)
+                              ? find_boundary(values, variable)
                               : std::nullopt;
-    if (!boundary) return emit_innermost(value, range);
+    if (!boundary) return emit_innermost(values, range);
     ++versions_;
     std::string heads[2];
     Range ranges[2] = {range, range};
@@ -283,14 +251,18 @@ class CpuSchedule {
     }
     for (const int k : {0, 1}) {
       const Expr known = boolean((k == 0) == boundary->holds_before);
-      const Expr piece = rewrite(value, [&](Expr part) {
-        return part == boundary->condition ? known : printer_.is_named(part) ? part : Expr();
-      });
+      Exprs pieces = values;
+      for (Expr& piece : pieces) {
+        piece = rewrite(piece, [&](Expr part) {
+          return part == boundary->condition ? known : printer_.is_named(part) ? part : Expr();
+        });
+      }
       const auto braces = body_.open(heads[k]);
       const ExprPrinter::NameScope scope(printer_);
-      printer_.will_print_instead(piece);
-      printer_.hoist(piece, true);
-      emit_versions(piece, ranges[k]);
+      printer_.will_print_instead(pieces[0]);
+      for (size_t other = 1; other < pieces.size(); ++other) printer_.will_print(pieces[other]);
+      for (const Expr piece : pieces) printer_.hoist(piece, true);
+      emit_versions(pieces, ranges[k]);
     }
   }
 
@@ -298,19 +270,23 @@ class CpuSchedule {
     return range.end.empty() ? printer_.name(extent_of(nest_.loops.back())) : range.end;
   }
 
-  void emit_innermost(Expr value, const Range& range) {
+  void emit_innermost(const Exprs& values, const Range& range) {
     const Expr variable = nest_.loops.back();
+    const Expr value = values[0];
+    const bool interleaves = values.size() > 1;
     const bool contiguous = is_contiguous(nest_.offset, variable);
     if (contiguous && is_long_copy(value)) return emit_copy(value, range);
-    if (!contiguous || !worth_vectorizing(value, variable) || prefers_reduction_lanes(value)) {
-      return printer_.loop(variable, [&] { emit_store(value); }, range.begin, range.end);
+    if (!(contiguous || interleaves) || prefers_reduction_lanes(value) ||
+        !std::ranges::all_of(values, [&](Expr x) { return worth_vectorizing(x, variable); })) {
+      return printer_.loop(variable, [&] { emit_stores(values); }, range.begin, range.end);
     }
     printer_.uses_vectors = true;
     VectorLoop loop = {variable, range.begin, end_of(range),
                        !range.end.empty() || may_have_tail(variable)};
     interleave_reductions(loop, stored_lanes(value));
     vector_loop(printer_, loop, [&](VectorPrinter& lanes, const std::string&) {
-      lanes.store(printer_.address(nest_.output, nest_.offset), value);
+      const std::string address = printer_.address(nest_.output, nest_.offset);
+      interleaves ? lanes.store_interleaved(address, values) : lanes.store(address, value);
     });
   }
 
@@ -367,6 +343,7 @@ class CpuSchedule {
 
   LoopNest nest_;
   KernelParameters parameters_;
+  Exprs values_;  // the consecutive elements that one trip of the innermost loop stores
   bool transposes_ = false;
   Writer body_;
   CpuPrinter printer_{body_, parameters_};

@@ -219,6 +219,12 @@ void VectorPrinter::store(const std::string& address, Expr value) {
   scalar_.writer().line("simd::store({});", with_count(address + ", " + print(lanes)));
 }
 
+void VectorPrinter::store_interleaved(const std::string& address, const Exprs& values) {
+  const std::string list = join(values, ", ", [&](Expr value) { return print(value); });
+  scalar_.writer().line("simd::store_interleaved({});",
+                        with_count(text("{}, {{{}}}", address, list)));
+}
+
 std::string VectorPrinter::accumulate(Expr reduction, const std::string& total) {
   const std::string all = fold_into(total, reduction);
   return count_.empty() ? all : text("simd::select(simd::first({}), {}, {})", count_, all, total);

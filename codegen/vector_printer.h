@@ -19,6 +19,7 @@ class VectorPrinter {
   void name(ir::Expr expr);  // prints it into a variable, unless it has one
   void bind(ir::Expr expr, std::string name) { names_[expr] = std::move(name); }
   void store(const std::string& address, ir::Expr value);
+  void store_interleaved(const std::string& address, const ir::Exprs& values);
   // `total` combined with the term of a reduction along the lanes.
   std::string accumulate(ir::Expr reduction, const std::string& total);
 

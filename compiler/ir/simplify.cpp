@@ -1,5 +1,6 @@
 // The builders of operations, each of which returns the simplest equivalent that it knows.
 #include <algorithm>
+#include <cmath>
 
 #include "compiler/ir/evaluate.h"
 #include "compiler/ir/expr_pool.h"
@@ -103,6 +104,12 @@ Expr apply(Primitive primitive, Expr operand) {
   if (is_index(operand) && primitive == kNeg) return 0 - operand;
   if (is_index(operand) && primitive == kAbs && operand->bounds.low >= 0) return operand;
   if (primitive == kNot && is_apply(operand, kNot)) return operand->operands[0];
+  // GELU divides by a constant here, and erf does not magnify the product's extra rounding.
+  if (primitive == kErf && is_apply(operand, kDiv) && operand->operands[1].is_constant()) {
+    const Expr reciprocal = 1 / operand->operands[1];
+    if (std::isnormal(static_cast<float>(reciprocal->constant.real)))
+      operand = operand->operands[0] * reciprocal;
+  }
   return raw_apply(primitive, {operand});
 }
 

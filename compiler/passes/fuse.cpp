@@ -34,6 +34,12 @@ Index loops_of(const Node& node) {
   return node.as<Compute>() ? node.as<Compute>()->variables : node.as<Scatter>()->variables;
 }
 
+Index moving_loops(const Index& variables) {
+  Index loops = without_unit_loops(variables);
+  std::erase_if(loops, [](Expr loop) { return loop.is_constant(); });
+  return loops;
+}
+
 bool is_full(Node& node) {
   int parts = 0;
   std::unordered_set<const Value*> inputs;
@@ -47,11 +53,24 @@ bool is_full(Node& node) {
   return parts > kMaxParts || inputs.size() > kMaxInputs;
 }
 
+// The CPU moves these in tiles, where a fused kernel would gather each of its operands by lane.
+bool is_large_transpose(const Node& node) {
+  constexpr double kLargeTranspose = 4096;
+  const Compute* copy = node.as<Compute>();
+  if (!copy || !is_view(*copy) || copy->output->type != kFloat32 ||
+      estimate(product(copy->output->shape)) < kLargeTranspose) {
+    return false;
+  }
+  const Index loops = moving_loops(copy->variables);
+  const auto source = as_affine(offset_of(copy->body), loops);
+  return source && estimate(source->strides.back()) >= 8 &&
+         estimate(extent_of(loops.back())) >= 8 && std::ranges::count(source->strides, Expr(1)) > 0;
+}
+
 // How often a kernel evaluates each of its parts, given that invariant ones are hoisted.
 class Frequencies {
  public:
-  explicit Frequencies(Node& node) : loops_(without_unit_loops(loops_of(node))) {
-    std::erase_if(loops_, [](Expr loop) { return loop.is_constant(); });
+  explicit Frequencies(Node& node) : loops_(moving_loops(loops_of(node))) {
     enter(loops_, 1);
     for (const Expr body : bodies_of(node)) {
       Exprs reductions = find_all(body, Kind::kReduce);
@@ -160,6 +179,7 @@ class Fuser {
       if (blocks_[user] != blocks_[&node] || is_full(*user)) return false;
       // Strings keep a kernel on the host, where it should not take its neighbours.
       if (is_for_gpu_ && planner::has_strings(node) != planner::has_strings(*user)) return false;
+      if (!is_for_gpu_ && !folds && is_large_transpose(*user)) return false;
       return (!folds || results_of(*user)[0]->foldable) && pays(producer, cost, *user);
     });
   }
@@ -168,8 +188,7 @@ class Fuser {
   std::unordered_set<Expr> kept_terms(const Node& user, const Value* terms) const {
     const Compute* compute = user.as<Compute>();
     if (is_for_gpu_ || !compute || compute->output->type != kFloat32) return {};
-    Index loops = without_unit_loops(compute->variables);
-    std::erase_if(loops, [](Expr loop) { return loop.is_constant(); });
+    const Index loops = moving_loops(compute->variables);
     const auto shared =
         loops.empty() ? std::nullopt : find_shared_term(compute->body, loops.back());
     if (!shared || shared->term->kind != Kind::kLoad || shared->term->value != terms) return {};

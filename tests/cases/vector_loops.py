@@ -8,6 +8,12 @@ from .formulas import softmax
 from .harness import cases
 
 
+def hidden(model, *node, **attributes):
+    """A node whose result is no output, so that it fuses into its reader."""
+    model.check(*node, **attributes)
+    return model.outputs.pop()
+
+
 def windows(x, size, stride, pad, fill):
     padded = np.pad(x, [(0, 0), (0, 0), (pad, pad), (pad, pad)], constant_values=fill)
     return sliding_window_view(padded, (size, size), (2, 3))[:, :, ::stride, ::stride]
@@ -68,3 +74,19 @@ def narrow_lanes(rng):
     model.check("Not", [model.check("Greater", [x, np.float16(1)], np.greater)], np.logical_not)
     model.check("Trilu", [model.random((19, 40), (35, 7))], np.triu)
     yield model.case("narrow_lanes")
+
+
+@cases
+def interleaved_rows(rng):
+    model = Builder(rng, 21)
+    for count in 2, 3, 4:
+        x = model.random(2, count, (37, 16))
+        model.check("Transpose", [x], lambda x: x.transpose(0, 2, 1), perm=[0, 2, 1])
+    halves = [model.random((3, 1), 29), model.random((3, 1), 29)]
+    both = hidden(model, "Concat", halves, lambda *x: np.hstack(x), axis=1)
+    groups = hidden(model, "Reshape", [both, [0, 2, 29]], lambda x, _: x.reshape(-1, 2, 29))
+    model.check("Transpose", [groups], lambda x: x.transpose(0, 2, 1), perm=[0, 2, 1])
+    rows = [model.random(5, 21), model.random(5, 40)]
+    wide = hidden(model, "Concat", rows, lambda *x: np.hstack(x), axis=1)
+    model.check("ReduceMax", [wide, [0]], lambda x, _: x.max(0, keepdims=True))
+    yield model.case("interleaved_rows")

@@ -29,6 +29,19 @@ HWY_INLINE void transpose_four(float* to, int64_t to_stride, const float* from,
   hn::StoreU(hn::InterleaveUpper(tag, high[0], high[1]), tag, to + 3 * to_stride);
 }
 
+// p[lane * kCount + k] = v[k][lane], for the first `count` lanes.
+template <int kCount>
+HWY_INLINE void store_interleaved(float* p, const Float (&v)[kCount], int64_t count = kLanes) {
+  float whole[kCount * kLanes];
+  float* to = count >= kLanes ? p : whole;
+  if constexpr (kCount == 2) hn::StoreInterleaved2(v[0], v[1], FloatTag(), to);
+  if constexpr (kCount == 3) hn::StoreInterleaved3(v[0], v[1], v[2], FloatTag(), to);
+  if constexpr (kCount == 4) hn::StoreInterleaved4(v[0], v[1], v[2], v[3], FloatTag(), to);
+  for (int64_t k = 0; count < kLanes && k < count * kCount; k += kLanes) {
+    store(p + k, load(whole + k), count * kCount - k);
+  }
+}
+
 // The last tile in each direction overlaps the one before it.
 template <class Tag>
 void transpose_tiles(float* to, int64_t to_stride, const float* from, int64_t from_stride,
