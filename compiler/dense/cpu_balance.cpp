@@ -82,7 +82,7 @@ PackedFilters pack_balanced_filters(Tensor w, Expr pixels) {
   const Tensor products = evaluated({filters}, [&](const Index& i) {
     return sum({depth / cpu::kPairPeriod}, [&](const Index& period) {
       const auto at = [&](int64_t k) { return b(period[0] * cpu::kPairPeriod + k, i[0]); };
-      return at(0) * at(1) - at(3) * at(4);
+      return at(3) * at(4) - at(0) * at(1);
     });
   });
   const Tensor scales =

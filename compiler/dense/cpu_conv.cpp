@@ -4,6 +4,7 @@
 #include "compiler/dense/cpu_calls.h"
 #include "compiler/dense/cpu_weights.h"
 #include "compiler/ir/rewrite.h"
+#include "onnxc/cpu/packing.h"
 
 namespace onnxc::dense {
 
@@ -33,16 +34,19 @@ bool has_kernel(const Conv& conv, int64_t height, int64_t width) {
 // An open batch is taken to be 1, where a wrong choice costs most.
 double images(const Conv& conv) { return conv.x.dim(0).as_real().value_or(1); }
 
-double product_cycles(const Conv& conv, double rows, double matrices) {
+// `speed` is 2 for bfloat16.
+double product_cycles(const Conv& conv, double rows, double matrices, double speed = 1) {
   const double weights = matrices * estimate(conv.w.dim(0)) * estimate(conv.w.dim(3));
-  return weights * std::max(rows / kMultiplyAdds, 1 / kWeightsRead);
+  return weights * std::max(rows / kMultiplyAdds, 1 / kWeightsRead) / speed;
 }
 
 double winograd_cycles(const Conv& conv, Points points) {
   double tiles = images(conv);
   for (int axis = 0; axis < 2; ++axis) {
     const double outputs = points[axis] + 1 - estimate(conv.w.dim(1 + axis));
-    tiles *= std::ceil(estimate(conv.output_size[axis]) / outputs);
+    const double size = estimate(conv.output_size[axis]);
+    const auto phases = static_cast<double>(conv.dilations[axis]);
+    tiles *= std::min(size, std::ceil(size / (outputs * phases)) * phases);
   }
   const double count = points[0] * points[1];
   const double channels = estimate(conv.w.dim(0) + conv.w.dim(3));
@@ -52,19 +56,19 @@ double winograd_cycles(const Conv& conv, Points points) {
 std::optional<Winograd> choose_winograd(const Conv& conv) {
   constexpr std::array<int64_t, 2> kUnit = {1, 1};
   if (!Program::current().options.optimize || !conv.w->foldable || conv.groups != 1 ||
-      conv.strides != kUnit || conv.dilations != kUnit ||
-      !proven(min(conv.w.dim(0), conv.w.dim(3)) >= kMinWinogradChannels)) {
+      conv.strides != kUnit || !proven(min(conv.w.dim(0), conv.w.dim(3)) >= kMinWinogradChannels)) {
     return std::nullopt;
   }
   std::vector<Winograd> schemes;
   if (has_kernel(conv, 3, 3)) {
     schemes = {{"winograd_conv_2x2", {4, 4}}, {"winograd_conv_4x4", {6, 6}}};
   } else if (has_kernel(conv, 1, 3) || has_kernel(conv, 1, 5) || has_kernel(conv, 1, 7)) {
-    schemes = {{"winograd_conv_1d", {1, 8}}};
+    schemes = {{"winograd_conv_1d", {1, cpu::winograd_line_points(*conv.w.dim(2).as_integer())}}};
   }
   const double pixels =
       images(conv) * estimate(conv.output_size[0]) * estimate(conv.output_size[1]);
-  double least = product_cycles(conv, pixels, estimate(conv.w.dim(1) * conv.w.dim(2)));
+  double least = product_cycles(conv, pixels, estimate(conv.w.dim(1) * conv.w.dim(2)),
+                                wants_bfloat16(conv) ? 2 : 1);
   std::optional<Winograd> best;
   for (const Winograd& scheme : schemes) {
     if (const double cycles = winograd_cycles(conv, scheme.points); cycles < least) {
@@ -95,6 +99,22 @@ Tensor repeat_channels(const Conv& conv) {
   return compute(with(conv.x.shape(), 3, conv.w.dim(0)), conv.x.type(), [&](const Index& i) {
     return conv.x(with(i, 3, i[3] / (conv.w.dim(0) / conv.groups)));
   });
+}
+
+// A group of few filters would leave most of its panel empty. So neighbouring groups become one,
+// with zeros for each other's channels.
+Conv with_groups_merged(Conv conv) {
+  if (!Program::current().options.optimize || !conv.w->foldable) return conv;
+  const int64_t filters = *conv.w.dim(0).as_integer() / conv.groups;
+  int64_t merged = cpu::kPanel / std::max<int64_t>(filters, 1);
+  while (merged > 1 && conv.groups % merged != 0) --merged;
+  if (merged <= 1 || conv.w.count().as_integer() == 0) return conv;
+  const Tensor w = conv.w;
+  conv.w = compute(with(w.shape(), 3, w.dim(3) * merged), w.type(), [&](const Index& i) {
+    return select(eq(i[0] / filters % merged, i[3] / w.dim(3)), w(with(i, 3, i[3] % w.dim(3))), 0);
+  });
+  conv.groups /= merged;
+  return conv;
 }
 
 Tensor call(const std::string& kernel, const Conv& conv, Tensor weights, Tensor balance = {}) {
@@ -140,11 +160,12 @@ Tensor call_cpu_kernel(const Conv& operation) {
     conv.x = repeat_channels(conv);
     return call("depthwise_conv", conv, by_tap(conv.w));
   }
-  if (wants_bfloat16(conv)) {
-    return call("bfloat16_conv", conv, pack_filters(cast(conv.w, kBFloat16), conv.groups));
-  }
+  conv = with_groups_merged(conv);
   if (const auto scheme = choose_winograd(conv)) {
     return call(scheme->kernel, conv, winograd_filters(conv.w, scheme->points));
+  }
+  if (wants_bfloat16(conv)) {
+    return call("bfloat16_conv", conv, pack_filters(cast(conv.w, kBFloat16), conv.groups));
   }
   if (conv.groups > 1) return call("conv", conv, pack_filters(conv.w, conv.groups));
   const auto [panels, balance] = pack_balanced_filters(conv.w, conv_pixels(conv));

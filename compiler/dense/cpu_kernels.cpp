@@ -10,6 +10,8 @@ namespace {
 
 // So few columns would leave most of a panel empty; dot products serve them better.
 constexpr int64_t kThinColumns = 3;
+// Unless they are so short that adding up their lanes takes longer.
+constexpr int64_t kLeastDepthPerDot = 24;
 
 // Null for a node that is not a neutral operation.
 Tensor replacement_for(const Node& node) {
@@ -48,7 +50,8 @@ Tensor finish_product(CallBuilder& call, const Epilogue& epilogue, const Shape& 
 Tensor call_cpu_kernel(const MatMul& operation) {
   auto [a, b, epilogue] = operation;
   const Shape shape = with(a.shape(), 3, b.dim(3));
-  const bool thin = proven(b.dim(3) <= kThinColumns) && !proven(b.dim(2) < 16);
+  const bool thin =
+      proven(b.dim(3) <= kThinColumns) && !proven(b.dim(2) < kLeastDepthPerDot * b.dim(3));
   const bool packs = b->foldable && !thin && proven(eq(b.dim(0) * b.dim(1), 1));
   const Conv pointwise = packs ? as_pointwise(operation) : Conv();
   if (packs && wants_bfloat16(pointwise)) return call_cpu_kernel(pointwise);

@@ -13,7 +13,9 @@ class Bottleneck {
   Bottleneck(Context& host, const BottleneckConv& p)
       : p_(p),
         channels_(p.shape.filters),
-        band_(ceil_div(kBandPixels, p.depthwise_width.output)),
+        // Without a stride, the depthwise kernel takes lines in pairs.
+        band_(round_up(ceil_div(kBandPixels, p.depthwise_width.output),
+                       p.depthwise_height.stride == 1 ? 2 : 1)),
         ring_lines_(last_line(band_ - 1) + p.depthwise_height.pad + 1),
         line_size_(p.width.output * channels_),
         ring_size_(round_up(ring_lines_ * line_size_, kPanel)),
@@ -38,11 +40,9 @@ class Bottleneck {
       const int64_t needed = std::min(last_line(y + lines - 1) + 1, height.input);
       expand(image, std::max(expanded, y * height.stride - height.pad), needed, ring);
       expanded = std::max(expanded, needed);
-      for (int64_t line = 0; line < lines; ++line) {
-        depthwise_line(filter, {ring, line_size_, channels_, ring_lines_}, y + line, 0, width,
-                       {band + line * width * channels_, channels_, p_.depthwise_bias, nullptr,
-                        p_.depthwise_low, p_.depthwise_high});
-      }
+      depthwise_lines(
+          filter, {ring, line_size_, channels_, ring_lines_}, {y, y + lines, 0, width},
+          {band, channels_, p_.depthwise_bias, nullptr, p_.depthwise_low, p_.depthwise_high});
       project(band, (image * height.output + y) * width, lines * width);
     }
   }

@@ -20,8 +20,16 @@ struct DepthwiseFilter {
   const float* w;  // [taps, channels]
 };
 
-// Pixels [begin, end) of output line `y`; `result` starts at the first of them.
-void depthwise_line(const DepthwiseFilter& filter, const Lines& lines, int64_t y, int64_t begin,
-                    int64_t end, const Result<float>& result);
+// Of the output: [begin, end) in each of lines [top, bottom).
+struct Pixels {
+  int64_t top;
+  int64_t bottom;
+  int64_t begin;
+  int64_t end;
+};
+
+// `result` has whole lines, and starts with the top one.
+void depthwise_lines(const DepthwiseFilter& filter, const Lines& lines, const Pixels& pixels,
+                     const Result<float>& result);
 
 }  // namespace onnxc::cpu

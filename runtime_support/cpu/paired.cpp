@@ -15,7 +15,7 @@ namespace {
 // Scaled copies of a's rows, with two numbers for each.
 struct ScaledRows {
   ScaledRows(float* scratch, int64_t rows, int64_t depth)
-      : products(scratch),
+      : offsets(scratch),
         scales(scratch + round_up(rows, kPanel)),
         data(scales + round_up(rows, kPanel)),
         stride(stride_for(depth)) {}
@@ -23,8 +23,8 @@ struct ScaledRows {
   // An odd number of cache lines, so that the rows fall on different sets.
   static int64_t stride_for(int64_t depth) { return (ceil_div(depth, kPanel) | 1) * kPanel; }
 
-  float* products;  // what the pairs of the row add to each of its sums
-  float* scales;    // undo the scaling
+  float* offsets;  // take away what the row's own pairs add to each of its sums, once unscaled
+  float* scales;   // undo the scaling
   float* data;
   int64_t stride;
 };
@@ -88,8 +88,8 @@ void multiply_floats(Block<float> block, const Pairing& pairing, [[maybe_unused]
   block.result.scales = pairing.scales;
 #ifdef ONNXC_BUILDS_AVX512
   // A convolution may have dropped taps, which the sums over b's pairs still include.
-  if (pairing.scales != nullptr && pairs(block.rows) && block.columns >= kLeastPairedColumns &&
-      block.depth * block.a.taps == pairing.depth) {
+  if (pairing.scales != nullptr && pairs(block.rows) && block.rows <= kMaxBlockRows &&
+      block.columns >= kLeastPairedColumns && block.depth * block.a.taps == pairing.depth) {
     const ScaledRows a(scratch, block.rows, pairing.depth);
     if (avx512::scale_rows(block, pairing, a)) {
       const int64_t whole = block.columns / kPanel * kPanel;

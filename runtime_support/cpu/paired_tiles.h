@@ -89,7 +89,7 @@ bool scale_rows(const Block<float>& block, const Pairing& pairing, const ScaledR
     } else if (std::any_of(a, a + depth, [](float x) { return x != 0; })) {
       return false;
     }
-    scaled.products[r] = simd::reduce_add(sums.products) * scale * scale;
+    scaled.offsets[r] = -simd::reduce_add(sums.products) * scale;
     copy_scaled(a, depth, scale, copy);
   }
   return true;
@@ -115,13 +115,16 @@ class PairedTile {
  public:
   // The next `count` tiles.
   static HWY_NOINLINE void run(PairedPass& pass, int64_t count) {
+    static constexpr float kZeros[kMaxBlockRows] = {};
+    const float* offsets = pass.products != nullptr ? pass.a.offsets : kZeros;
     for (; count > 0; --count, pass.row += kRows) {
       Sums sums;
       start(pass, sums);
       accumulate(pass, sums);
       HWY_UNROLL(18)
       for (int i = 0; i < kSums; ++i) {
-        sums[i] = simd::mul(sums[i], simd::splat(pass.a.scales[pass.row + i / kVectors]));
+        const int64_t row = pass.row + i / kVectors;
+        sums[i] = simd::fma(sums[i], simd::splat(pass.a.scales[row]), simd::splat(offsets[row]));
       }
       finish_tile<kRows, kVectors>(pass.result, pass.row, 0, sums);
     }
@@ -139,8 +142,7 @@ class PairedTile {
     if (pass.products == nullptr) return;
     HWY_UNROLL(18)
     for (int i = 0; i < kSums; ++i) {
-      sums[i] = simd::sub(simd::neg(simd::load(pass.products + i % kVectors * kLanes)),
-                          simd::splat(pass.a.products[pass.row + i / kVectors]));
+      sums[i] = simd::load(pass.products + i % kVectors * kLanes);
     }
   }
 

@@ -19,26 +19,29 @@ struct Points {
   static void gather(const Conv& p, const float* image, int64_t top, int64_t left, float* to,
                      int64_t plane) {
     const int64_t channels = p.shape.channels;
-    const int64_t line_stride = p.x.strides[1];
-    const int64_t pixel_stride = p.x.strides[2];
+    const int64_t down = p.height.dilation;
+    const int64_t along = p.width.dilation;
+    const int64_t line_stride = down * p.x.strides[1];
+    const int64_t pixel_stride = along * p.x.strides[2];
+    const int64_t corner = top * p.x.strides[1] + left * p.x.strides[2];
     const uint64_t height = p.height.input;
     const uint64_t width = p.width.input;
     for (int64_t next = 0; next < channels; next += simd::kLanes) {
       const int64_t c = std::min(next, channels - simd::kLanes);
       Float across[kRows][kColumns];
       for (int y = 0; y < kRows; ++y) {
-        const uint64_t usable = static_cast<uint64_t>(top + y) < height ? width : 0;
-        const int64_t start = (top + y) * line_stride + left * pixel_stride + c;
+        const uint64_t usable = static_cast<uint64_t>(top + y * down) < height ? width : 0;
+        const int64_t start = corner + y * line_stride + c;
         Float in[kColumns];
-        HWY_UNROLL(8)
+        HWY_UNROLL(10)
         for (int x = 0; x < kColumns; ++x) {
-          const bool inside = static_cast<uint64_t>(left + x) < usable;
+          const bool inside = static_cast<uint64_t>(left + x * along) < usable;
           in[x] =
               HWY_LIKELY(inside) ? simd::load(image + start + x * pixel_stride) : simd::splat(0);
         }
         transform_input<kColumns>(in, across[y]);
       }
-      HWY_UNROLL(8)
+      HWY_UNROLL(10)
       for (int x = 0; x < kColumns; ++x) {
         Float in[kRows], out[kRows];
         HWY_UNROLL(6)
@@ -57,7 +60,7 @@ struct Points {
     for (int64_t c = 0; c < filters; c += simd::kLanes) {
       const int64_t count = filters - c;
       Float down[kHeight][kColumns];
-      HWY_UNROLL(8)
+      HWY_UNROLL(10)
       for (int x = 0; x < kColumns; ++x) {
         Float in[kRows], out[kHeight];
         HWY_UNROLL(6)
@@ -106,14 +109,36 @@ Scheme scheme() {
           ONNXC_DISPATCH(Points<kRows, kColumns>::template scatter<kHeight, kWidth>)};
 }
 
+// The tiles along one axis. With dilation they interleave, in groups of one for each phase.
+struct TileAxis {
+  TileAxis(const ConvAxis& axis, int64_t size)
+      : size(size),
+        step(axis.dilation),
+        end(axis.output),
+        count(end / (size * step) * step + std::min(step, end % (size * step))) {}
+
+  int64_t start(int64_t tile) const {
+    return step == 1 ? tile * size : tile / step * step * size + tile % step;
+  }
+  // How many outputs a tile has from there.
+  int64_t outputs(int64_t start) const {
+    return start + (size - 1) * step < end ? size : ceil_div(end - start, step);
+  }
+
+  int64_t size;
+  int64_t step;
+  int64_t end;
+  int64_t count;
+};
+
 class Winograd {
  public:
   Winograd(const Conv& p, const Scheme& scheme)
       : p_(p),
         scheme_(scheme),
-        down_(ceil_div(p.height.output, scheme.height)),
-        across_(ceil_div(p.width.output, scheme.width)),
-        tiles_(p.shape.batch * down_ * across_),
+        down_(p.height, scheme.height),
+        across_(p.width, scheme.width),
+        tiles_(p.shape.batch * down_.count * across_.count),
         strip_(std::min(kStrip, round_up(p.shape.filters, kPanel))),
         block_(even_rows(tiles_, tiles_per_block())),
         channel_stride_(round_up(p.shape.channels, kPanel)),
@@ -147,14 +172,38 @@ class Winograd {
     return std::clamp(fit / kTileRows, int64_t{large ? 9 : 4}, int64_t{16}) * kTileRows;
   }
 
-  void gather(const Part& part, float* inputs) const {
-    for (int64_t i = 0; i < part.rows; ++i) {
-      const int64_t line = (part.row + i) / across_;
-      scheme_.gather(p_, p_.x.data + line / down_ * p_.x.strides[0],
-                     line % down_ * scheme_.height - p_.height.pad,
-                     (part.row + i) % across_ * scheme_.width - p_.width.pad,
-                     inputs + i * channel_stride_, input_plane_);
+  // Tiles side by side: `count` from `first` of one line, which begin at row `row` of the part.
+  struct Run {
+    int64_t row;
+    int64_t image;
+    int64_t top;
+    int64_t first;
+    int64_t count;
+  };
+
+  template <class Body>
+  void for_each_run(const Part& part, const Body& body) const {
+    for (int64_t row = 0, count = 0; row < part.rows; row += count) {
+      const int64_t line = (part.row + row) / across_.count;
+      const int64_t first = (part.row + row) % across_.count;
+      count = std::min(part.rows - row, across_.count - first);
+      if (across_.step > 1) count = std::min(count, across_.step - first % across_.step);
+      body(Run{row, line / down_.count, down_.start(line % down_.count), first, count});
     }
+  }
+
+  // How far apart the tiles of a run start.
+  int64_t spacing() const { return across_.step == 1 ? across_.size : 1; }
+
+  void gather(const Part& part, float* inputs) const {
+    for_each_run(part, [&](const Run& run) {
+      const int64_t left = across_.start(run.first) - p_.width.pad;
+      for (int64_t i = 0; i < run.count; ++i) {
+        scheme_.gather(p_, p_.x.data + run.image * p_.x.strides[0], run.top - p_.height.pad,
+                       left + i * spacing(), inputs + (run.row + i) * channel_stride_,
+                       input_plane_);
+      }
+    });
   }
 
   void multiply(int64_t tiles, int64_t filter, int64_t filters, const float* inputs,
@@ -171,31 +220,35 @@ class Winograd {
     }
   }
 
-  // Tiles that lie side by side share their calls of the epilogue.
   void scatter(const Part& part, int64_t filter, int64_t filters, const float* outputs) const {
-    const int64_t width = p_.width.output;
+    const int64_t width = across_.end;
     const Result<float> result = result_of(p_, p_.shape.filters);
-    for (int64_t i = 0; i < part.rows;) {
-      const int64_t line = (part.row + i) / across_;
-      const int64_t top = line % down_ * scheme_.height;
-      const int64_t height = std::min(scheme_.height, p_.height.output - top);
-      const int64_t start = (line / down_ * p_.height.output + top) * width;
-      const int64_t left = (part.row + i) % across_ * scheme_.width;
-      int64_t x = left;
-      for (; x < width && i < part.rows; x += scheme_.width, ++i) {
-        scheme_.scatter(outputs + i * strip_, output_plane_, filters, height, width - x,
-                        width * result.stride, result.at(start + x, filter));
+    for_each_run(part, [&](const Run& run) {
+      const int64_t height = down_.outputs(run.top);
+      const int64_t start = (run.image * down_.end + run.top) * width;
+      const int64_t left = across_.start(run.first);
+      for (int64_t i = 0, x = left; i < run.count; ++i, x += spacing()) {
+        Result<float> tile = result.at(start + x, filter);
+        tile.stride *= across_.step;
+        scheme_.scatter(outputs + (run.row + i) * strip_, output_plane_, filters, height,
+                        across_.outputs(x), down_.step * width * result.stride, tile);
       }
-      for (int64_t row = start; row < start + height * width; row += width) {
-        p_.epilogue(row + left, row + std::min(x, width), filter, filter + filters);
+      // A run's outputs in one line are contiguous, or with dilation each tile's nth are.
+      const int64_t pieces = across_.step == 1 ? 1 : across_.outputs(left);
+      for (int64_t y = 0; p_.epilogue.apply != nullptr && y < height; ++y) {
+        const int64_t row = start + y * down_.step * width;
+        for (int64_t piece = 0, x = left; piece < pieces; ++piece, x += across_.step) {
+          p_.epilogue(row + x, row + std::min(x + run.count * spacing(), width), filter,
+                      filter + filters);
+        }
       }
-    }
+    });
   }
 
   const Conv& p_;
   Scheme scheme_;
-  int64_t down_;
-  int64_t across_;
+  TileAxis down_;
+  TileAxis across_;
   int64_t tiles_;
   int64_t strip_;
   int64_t block_;
@@ -215,9 +268,9 @@ void winograd_conv_4x4(Context& host, const Conv& p) {
 }
 
 void winograd_conv_1d(Context& host, const Conv& p) {
-  Winograd(p, p.width.kernel == 3   ? scheme<1, 8, 1, 6>()
-              : p.width.kernel == 5 ? scheme<1, 8, 1, 4>()
-                                    : scheme<1, 8, 1, 2>())
+  Winograd(p, p.width.kernel == 3   ? scheme<1, winograd_line_points(3), 1, 6>()
+              : p.width.kernel == 5 ? scheme<1, winograd_line_points(5), 1, 6>()
+                                    : scheme<1, winograd_line_points(7), 1, 4>())
       .run(host);
 }
 

@@ -22,7 +22,7 @@ HWY_INLINE Float apply_product(const Float* values) {
   constexpr auto kTerms = pair_product<kPoints>(kOmitted);
   constexpr int kDegree = kPoints / 2 - (kOmitted < 0 ? 1 : 2);
   Float sum = values[2 * kDegree];
-  HWY_UNROLL(3)
+  HWY_UNROLL(4)
   for (int i = 0; i < kDegree; ++i) sum = simd::fma(simd::splat(kTerms[i]), values[2 * i], sum);
   return sum;
 }
@@ -52,7 +52,7 @@ HWY_INLINE void transform_output(const Float* in, Float* out) {
   for (int i = 0; i < kOutputs; ++i) out[i] = simd::splat(0);
   out[kOutputs - 1] = in[kPoints - 1];
   out[0] = in[0];
-  HWY_UNROLL(3)
+  HWY_UNROLL(4)
   for (int pair = 0; pair < kPoints / 2 - 1; ++pair) {
     const Float even = simd::add(in[2 * pair + 1], in[2 * pair + 2]);
     const Float odd = simd::sub(in[2 * pair + 1], in[2 * pair + 2]);

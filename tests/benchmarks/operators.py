@@ -70,3 +70,35 @@ for block in (3, 17, 37), (32, 128, 384):
 
 for rows, depth, columns in (1, 2048, 1000), (5, 333, 77), (4096, 64, 3), (1024, 1024, 1024):
     add(f"matmul_n{columns}", "y = MatMul (x0, w)", (rows, depth), w=(depth, columns))
+
+# Convolutions as speech, segmentation and video networks use them.
+add(
+    "conv1d_dilated",
+    "y = Conv <pads = [15,15], dilations = [3]> (x0, w)",
+    (1, 64, 2000),
+    w=(64, 64, 11),
+)
+add("conv1d_strided", "y = Conv <strides = [5]> (x0, w)", (1, 1, 16000), w=(512, 1, 10))
+add("depthwise1d", "y = Conv <pads = [15,15], group = 256> (x0, w)", (1, 256, 300), w=(256, 1, 31))
+add("transposed1d", "y = ConvTranspose <strides = [8]> (x0, w)", (1, 256, 100), w=(256, 128, 16))
+add("conv3d", "y = Conv <pads = [1,1,1,1,1,1]> (x0, w)", (1, 32, 8, 28, 28), w=(32, 32, 3, 3, 3))
+add("conv5x5", "y = Conv <pads = [2,2,2,2]> (x0, w)", (1, 48, 35, 35), w=(64, 48, 5, 5))
+add("conv_to_one", "y = Conv <pads = [1,1,1,1]> (x0, w)", (1, 32, 128, 128), w=(1, 32, 3, 3))
+add("patches", "y = Conv <strides = [16,16]> (x0, w)", (1, 3, 224, 224), w=(192, 3, 16, 16))
+add(
+    "groups32",
+    "y = Conv <pads = [1,1,1,1], group = 32> (x0, w)",
+    (1, 128, 56, 56),
+    w=(128, 4, 3, 3),
+)
+add(
+    "depthwise7x7",
+    "y = Conv <pads = [3,3,3,3], group = 96> (x0, w)",
+    (1, 96, 56, 56),
+    w=(96, 1, 7, 7),
+)
+add("matmul_inputs", "y = MatMul (x0, x1)", (512, 512), (512, 512))
+add("matmul_tiny_batches", "y = MatMul (x0, x1)", (1000, 4, 4), (1000, 4, 4))
+add("matrix_vector", "y = MatMul (x0, x1)", (1000, 1000), (1000,))
+add("vector_matrix", "y = MatMul (x0, x1)", (1, 1000), (1000, 1000))
+add("gemm_transposed", "y = Gemm <transA = 1> (x0, x1)", (300, 200), (300, 100))

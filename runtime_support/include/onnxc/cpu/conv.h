@@ -59,12 +59,12 @@ void bfloat16_conv(Context& host, const FloatConv<BFloat16>& p);
 // One filter per channel; w is [taps, channels].
 void depthwise_conv(Context& host, const Conv& p);
 
-// Winograd's algorithm, for one group with unit strides and dilations. w is the transformed
+// Winograd's algorithm, for one group with unit strides. w is the transformed
 // filters: for each strip of kStrip filters and each point, a matrix [channels, kStrip] in panels;
 // with fewer filters, the one strip has only the panels it needs.
 void winograd_conv_2x2(Context& host, const Conv& p);  // a 3x3 kernel at 4x4 points
 void winograd_conv_4x4(Context& host, const Conv& p);  // a 3x3 kernel at 6x6 points
-void winograd_conv_1d(Context& host, const Conv& p);   // a 1x3, 1x5 or 1x7 kernel at 8 points
+void winograd_conv_1d(Context& host, const Conv& p);   // a 1x3, 1x5 or 1x7 kernel
 
 // Three convolutions in a row, a few lines at a time, so that the wide tensors between them never
 // leave the cache: any with one group, a depthwise one, and a pointwise one.

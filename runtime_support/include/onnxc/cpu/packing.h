@@ -17,7 +17,7 @@ inline constexpr int64_t kStrip = 4 * kPanel;
 // is scaled by a power of two to a root mean square near kBalancedSize. Its Balance is three arrays
 // in a row:
 //   scales[N]     undo that
-//   products[N]   the sum of b[k] b[k + 1] - b[k + 3] b[k + 4] over each whole period of rows
+//   products[N]   the sum of b[k + 3] b[k + 4] - b[k] b[k + 1] over each whole period of rows
 //   energies[K]   each row's mean square, over that of the matrix
 inline constexpr float kBalancedSize = 0x1p-8f;  // small, so that no sum overflows sooner
 inline constexpr int64_t kPairPeriod = 6;
@@ -25,8 +25,11 @@ inline constexpr int64_t kPairPeriod = 6;
 // Winograd's F(m, r) evaluates at n = m + r - 1 points: 0, then +p and -p for each of these, then
 // infinity. Points near 1 keep the rounding error low.
 constexpr double winograd_point(int n, int pair) {
-  constexpr double kPoints[3][3] = {{1}, {0.625, 1.5}, {0.5, 1, 2}};
+  constexpr double kPoints[4][4] = {{1}, {0.625, 1.5}, {0.5, 1, 2}, {0.375, 0.75, 1.3125, 2.625}};
   return kPoints[n / 2 - 2][pair];
 }
+
+// For a kernel of 3, 5 or 7 along one line. More points would lose more than they save.
+constexpr int winograd_line_points(int64_t kernel) { return kernel == 3 ? 8 : 10; }
 
 }  // namespace onnxc::cpu
