@@ -16,6 +16,7 @@ namespace {
 enum ExitStatus { kSuccess = 0, kFailure = 1, kBadUsage = 2 };
 
 constexpr int kMostThreads = 1024;
+constexpr unsigned kOldestCudaArch = 75;
 
 template <class T>
 void add_choice(CLI::App& command, const char* flag, T& value,
@@ -73,6 +74,9 @@ std::string normalize_cuda_arch(std::string& arch) {
   const bool is_numbered = (rest.consume_front("sm_") || rest.consume_front("compute_")) &&
                            !rest.consumeInteger(10, number) &&
                            (rest.empty() || rest == "a" || rest == "f");
+  if (is_numbered && number < kOldestCudaArch) {
+    return text("the oldest supported architecture is sm_{}", kOldestCudaArch);
+  }
   const bool is_valid = is_numbered || arch == "native" || arch == "all" || arch == "all-major";
   return is_valid ? "" : "expected a name such as sm_90, or native, all or all-major";
 }
@@ -160,6 +164,9 @@ void settle_output_kind(const CLI::App& command, CompileRequest& request, Option
   if (request.kind ==
       (options.target == Target::kCuda ? OutputKind::kCppSource : OutputKind::kCudaSource)) {
     throw CLI::ValidationError("--output", "CPU source ends in .cpp, and CUDA source in .cu");
+  }
+  if (options.target != Target::kCuda && !options.cuda_arch.empty()) {
+    throw CLI::ValidationError("--cuda-arch", "needs --target cuda");
   }
 }
 
