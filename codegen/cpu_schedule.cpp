@@ -76,7 +76,7 @@ class CpuSchedule {
   }
 
   void emit_kernel(const LaunchSite& site) {
-    transposes_ = arrange_transpose(nest_);
+    transposes_ = Program::current().options.target == Target::kCpu && arrange_transpose(nest_);
     keep_shared_term();
     values_ = transposes_ ? Exprs{nest_.value} : unroll_short_rows(nest_);
     announce();

@@ -9,32 +9,46 @@ namespace onnxc::codegen {
 
 using namespace ir;
 
-std::string CudaParameters::checked_index(const std::string& index, const std::string& extent,
-                                          const std::string& where) {
-  const size_t position = std::ranges::find(fault_labels_, where) - fault_labels_.begin();
-  if (position == fault_labels_.size()) fault_labels_.push_back(where);
-  return text("fault{}.checked_index({}, {})", position, index, extent);
+std::string Faults::name(const std::string& text) {
+  const size_t position = std::ranges::find(texts_, text) - texts_.begin();
+  if (position == texts_.size()) texts_.push_back(text);
+  return "fault" + std::to_string(position);
+}
+
+std::string Faults::checked_index(const std::string& index, const std::string& extent,
+                                  const std::string& where) {
+  return text("{}.checked_index({}, {})", name(where), index, extent);
+}
+
+void Faults::add_to(std::vector<std::string>& parameters,
+                    std::vector<std::string>& arguments) const {
+  for (size_t k = 0; k < texts_.size(); ++k) {
+    parameters.push_back(text("cuda::Fault fault{}", k));
+    arguments.push_back(text("device.fault({})", string_literal(texts_[k])));
+  }
 }
 
 void CudaParameters::launch(const std::string& body, const std::string& shape, int max_threads,
                             const LaunchSite& site) const {
   // The compiler takes restricted inputs to be constant, and could read them before the wait.
+  // So only weights are restricted.
   std::vector<std::string> parameters = declarations(false);
   std::vector<std::string> values = arguments(site.caller);
-  for (size_t k = 0; k < fault_labels_.size(); ++k) {
-    parameters.push_back(text("cuda::Fault fault{}", k));
-    values.push_back(text("device.fault({})", string_literal(fault_labels_[k])));
-  }
+  faults_.add_to(parameters, values);
+  const char* start =
+      site.is_alongside ? "const cuda::Alongside alongside;\n" : "cuda::await_predecessors();\n";
   const std::string kernel =
       site.kernels.add(text("__global__ __launch_bounds__({}) void", max_threads), parameters,
-                       "cuda::await_predecessors();\n" + body, site.comment);
-  site.caller.writer().line("device.launch({}, cuda::overlapping({}), {});", kernel, shape,
-                            join(values));
+                       start + body, site.comment);
+  site.caller.writer().line("device.launch({}, cuda::{}({}), {});", kernel,
+                            site.is_alongside ? "alongside" : "overlapping", shape, join(values));
 }
 
 void CudaPrinter::for_each(const std::string& function, Expr count,
                            FunctionRef<void(const std::string&)> body, const std::string& more) {
-  const std::string limit = print(count);
+  // A team takes a short row in unrolled turns, which lets it keep the row in registers.
+  const bool is_short_row = function == "team.for_each" && Teams::is_short(count);
+  const std::string limit = is_short_row ? text("cuda::Fixed<{}>()", count) : print(count);
   const std::string item = environment().fresh_name("item");
   const auto braces = writer().open(
       text("{}({}, [&]([[maybe_unused]] int64_t {}{})", function, limit, item, more), "});");
@@ -55,6 +69,28 @@ void CudaPrinter::bind_position(const std::string& item, const Index& variables)
   for (size_t k = variables.size(); k-- > 0;) {
     bind(variables[k], split_off(item, extent_of(variables[k]), k == 0));
   }
+}
+
+void CudaPrinter::store_by_threads(const LoopNest& nest, const std::string& function) {
+  for_each(function, count_of(nest.loops), [&](const std::string& item) {
+    bind_position(item, nest.loops);
+    store(nest);
+  });
+}
+
+void CudaPrinter::store_by_teams(const LoopNest& nest, const Teams& teams) {
+  const auto write_row = [&](const std::string& row) {
+    bind_position(row, teams.rows);
+    for (const Expr reduction : teams.reductions) name_with_team(reduction);
+    writer().line("if (!is_own{}) return;", teams.columns.empty() ? " || !team.is_leader()" : "");
+    if (teams.columns.empty()) return store(nest);
+    hoist(nest.value, true);
+    for_each("team.for_each", count_of(teams.columns), [&](const std::string& item) {
+      bind_position(item, teams.columns);
+      store(nest);
+    });
+  };
+  for_each("team.for_each_row", teams.row_count(), write_row, ", bool is_own");
 }
 
 void CudaPrinter::name_with_team(Expr reduction) {
@@ -80,7 +116,7 @@ void CudaPrinter::store(const LoopNest& nest) {
     if (nest.combine) return combine_atomically(nest);
     const std::string offset = print(nest.offset);
     const std::string value = print(nest.value);
-    writer().line("out[{}] = {};", offset, value);
+    writer().line("{}[{}] = {};", environment().tensor(nest.output), offset, value);
   };
   if (proven(nest.condition)) return write();
   const auto braces = writer().open(text("if ({})", print(nest.condition)));
@@ -91,14 +127,15 @@ void CudaPrinter::store(const LoopNest& nest) {
 void CudaPrinter::combine_atomically(const LoopNest& nest) {
   const Type type = nest.output->type;
   const Type wide = arithmetic_type(type);
-  const std::string offset = print(nest.offset);
+  const std::string address =
+      text("&{}[{}]", environment().tensor(nest.output), print(nest.offset));
   const std::string update = name(widen(nest.value));
   if (nest.combine == Primitive::kAdd && size_of(type) >= 4) {
-    return writer().line("cuda::add_atomically(&out[{}], {});", offset, update);
+    return writer().line("cuda::add_atomically({}, {});", address, update);
   }
   const std::string old = type == wide ? "old" : text("scalar::cast<{}>(old)", cpp_type(wide));
   const std::string result = combine(*nest.combine, wide, old, update);
-  writer().line("cuda::update_atomically(&out[{}], [&]({} old) {{ return {}; }});", offset,
+  writer().line("cuda::update_atomically({}, [&]({} old) {{ return {}; }});", address,
                 cpp_type(type),
                 type == wide ? result : text("scalar::cast<{}>({})", cpp_type(type), result));
 }

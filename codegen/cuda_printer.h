@@ -3,25 +3,39 @@
 #include <string>
 #include <vector>
 
-#include "codegen/kernel.h"
+#include "codegen/cuda_teams.h"
 
 // What the CUDA schedules add to the shared parameters and printer.
 namespace onnxc::codegen {
 
-// A checked index reports to a Fault parameter, which names its node.
+// The parameters through which a kernel reports bad data.
+class Faults {
+ public:
+  // `text` names the node of an index, or is the message of a check.
+  std::string name(const std::string& text);
+  std::string checked_index(const std::string& index, const std::string& extent,
+                            const std::string& where);
+  void add_to(std::vector<std::string>& parameters, std::vector<std::string>& arguments) const;
+
+ private:
+  std::vector<std::string> texts_;
+};
+
 class CudaParameters : public KernelParameters {
  public:
   using KernelParameters::KernelParameters;
 
   std::string checked_index(const std::string& index, const std::string& extent,
-                            const std::string& where) override;
+                            const std::string& where) override {
+    return faults_.checked_index(index, extent, where);
+  }
 
   // Defines the kernel, and starts it with a LaunchShape.
   void launch(const std::string& body, const std::string& shape, int max_threads,
               const LaunchSite& site) const;
 
  private:
-  std::vector<std::string> fault_labels_;
+  Faults faults_;
 };
 
 class CudaPrinter : public ExprPrinter {
@@ -37,13 +51,16 @@ class CudaPrinter : public ExprPrinter {
   // Takes the innermost position off `item` and returns its name; the outermost takes what is left.
   std::string split_off(const std::string& item, ir::Expr extent, bool is_outermost);
 
-  // Names a reduction that the threads of `team` work out together.
-  void name_with_team(ir::Expr reduction);
-
-  // The statement of one trip of a nest, whose loop variables are bound.
-  void store(const LoopNest& nest);
+  // Writes a whole nest. `function` shares out its trips among threads.
+  void store_by_threads(const LoopNest& nest, const std::string& function);
+  // The same for the threads of `team`.
+  void store_by_teams(const LoopNest& nest, const Teams& teams);
 
  private:
+  // Names a reduction that the threads of `team` work out together.
+  void name_with_team(ir::Expr reduction);
+  // The statement of one trip of a nest, whose loop variables are bound.
+  void store(const LoopNest& nest);
   void combine_atomically(const LoopNest& nest);
 };
 

@@ -3,7 +3,6 @@
 
 #include "codegen/cuda_printer.h"
 #include "compiler/ir/tensor_ops.h"
-#include "compiler/passes/gpu_reductions.h"
 #include "compiler/planner/transfers.h"
 
 // Spreads a loop nest over GPU threads in one of three ways: a team of threads per row when it has
@@ -23,13 +22,6 @@ constexpr int64_t kMinPackedElements = 1 << 16;
 // With this many results, a thread for each fills the GPU.
 constexpr int64_t kPlentyOfRows = 1 << 17;
 
-Expr count_of(const Index& loops) { return product(extents_of(loops)); }
-
-bool has_unit_stride(Expr offset, Expr variable) {
-  const Expr stride = stride_of(offset, variable);
-  return stride && stride.as_integer() == 1;
-}
-
 // The loads that every evaluation of `body` makes, and that run along memory with `variable`.
 Exprs streaming_loads(Expr body, Expr variable) {
   Exprs loads;
@@ -46,14 +38,6 @@ Exprs streaming_loads(Expr body, Expr variable) {
   };
   visit(visit, body);
   return loads;
-}
-
-// How many loads jump through memory when adjacent threads take adjacent values of `variable`.
-int scattered_loads(Expr body, Expr variable) {
-  return static_cast<int>(std::ranges::count_if(find_all(body, Kind::kLoad), [&](Expr load) {
-    const Expr stride = stride_of(offset_of(load), variable);
-    return stride && stride.as_integer() != 0 && stride.as_integer() != 1;
-  }));
 }
 
 class Schedule {
@@ -86,14 +70,11 @@ class Schedule {
   }
 
   void emit_elements() {
-    for_each_thread(count_of(nest_.loops), [&](const std::string& item) {
-      printer_.bind_position(item, nest_.loops);
-      printer_.store(nest_);
-    });
+    printer_.store_by_threads(nest_, "cuda::for_each_thread");
+    launch_threads(count_of(nest_.loops));
   }
 
-  void for_each_thread(Expr count, FunctionRef<void(const std::string&)> body) {
-    printer_.for_each("cuda::for_each_thread", count, body);
+  void launch_threads(Expr count) {
     parameters_.launch(body_.str(), text("device.threads_for({})", site_.caller.print(count)),
                        kThreadsPerBlock, site_);
   }
@@ -116,7 +97,8 @@ class Schedule {
     }
     const Index outer = subrange(nest_.loops, 0, static_cast<int>(nest_.loops.size()) - 1);
     const Expr packs = ceil_div(extent, size);
-    for_each_thread(count_of(outer) * packs, [&](const std::string& item) {
+    const Expr count = count_of(outer) * packs;
+    printer_.for_each("cuda::for_each_thread", count, [&](const std::string& item) {
       body_.line("const int64_t first = {} * {};", printer_.split_off(item, packs, outer.empty()),
                  size);
       printer_.bind_position(item, outer);
@@ -125,6 +107,7 @@ class Schedule {
       body_.line("const int count = {};", is_ragged ? rest : text("{}", size));
       write_pack(loads, size);
     });
+    launch_threads(count);
     return true;
   }
 
@@ -158,64 +141,24 @@ class Schedule {
   }
 
   bool emit_teams() {
-    if (!proven(nest_.condition)) return false;
-    const Exprs reductions = passes::team_reductions(nest_.value, nest_.loops);
-    if (reductions.empty()) return false;
-    Index rows;
-    Index columns;
-    for (const Expr loop : nest_.loops) {
-      const auto uses_loop = [&](Expr reduction) { return depends_on(reduction, loop); };
-      (std::ranges::any_of(reductions, uses_loop) ? rows : columns).push_back(loop);
+    const std::optional<Teams> teams = teams_for(nest_);
+    if (!teams || (teams->only_add_threads() && teams->row_count()->bounds.low >= kPlentyOfRows)) {
+      return false;
     }
-    const bool adjacent = prefers_adjacent(reductions, rows, columns);
-    if (!adjacent && columns.empty() && count_of(rows)->bounds.low >= kPlentyOfRows) return false;
-
-    body_.line("const cuda::Team<{}> team;", adjacent);
-    const auto write_row = [&](const std::string& row) {
-      printer_.bind_position(row, rows);
-      for (const Expr reduction : reductions) printer_.name_with_team(reduction);
-      write_columns(columns);
-    };
-    // Rows without columns have no results, and their reductions need not be valid.
-    const Expr row_count = count_of(rows) * min(count_of(columns), 1);
-    printer_.for_each("team.for_each_row", row_count, write_row, ", bool is_own");
-    const std::string shape = text("device.teams_for({}, {}, {})", site_.caller.print(row_count),
-                                   site_.caller.print(longest(reductions, columns)), adjacent);
-    parameters_.launch(body_.str(), shape, kMaxThreadsPerBlock, site_);
+    if (teams->suits_warps()) {
+      body_.line("const cuda::WarpTeam team;");
+      printer_.store_by_teams(nest_, *teams);
+      launch_threads(teams->row_count() * kWarpSize);
+      return true;
+    }
+    body_.line("const cuda::Team<{}> team;", teams->adjacent);
+    printer_.store_by_teams(nest_, *teams);
+    const std::string rows = site_.caller.print(teams->row_count());
+    const std::string length = site_.caller.print(teams->longest());
+    parameters_.launch(body_.str(),
+                       text("device.teams_for({}, {}, {})", rows, length, teams->adjacent),
+                       kMaxThreadsPerBlock, site_);
     return true;
-  }
-
-  void write_columns(const Index& columns) {
-    body_.line("if (!is_own{}) return;", columns.empty() ? " || !team.is_leader()" : "");
-    if (columns.empty()) return printer_.store(nest_);
-    printer_.hoist(nest_.value, true);
-    printer_.for_each("team.for_each", count_of(columns), [&](const std::string& item) {
-      printer_.bind_position(item, columns);
-      printer_.store(nest_);
-    });
-  }
-
-  // Whether a warp reads more neighbouring memory along one row than across several.
-  bool prefers_adjacent(const Exprs& reductions, const Index& rows, const Index& columns) const {
-    if (rows.empty()) return true;
-    int along = 0;
-    int across = 0;
-    for (const Expr reduction : reductions) {
-      along += scattered_loads(reduction->operands[0], reduction->operands.back());
-      across += scattered_loads(reduction->operands[0], rows.back());
-    }
-    if (!columns.empty()) ++(has_unit_stride(nest_.offset, columns.back()) ? across : along);
-    return along <= across;
-  }
-
-  // The most items that a team goes through at once, as the host can tell it.
-  static Expr longest(const Exprs& reductions, const Index& columns) {
-    Expr length = count_of(columns);
-    for (const Expr reduction : reductions) {
-      const Expr own = passes::length_of(reduction);
-      length = max(length, is_host_scalar(own) ? own : Expr(static_cast<int64_t>(estimate(own))));
-    }
-    return length;
   }
 
   const LoopNest& nest_;

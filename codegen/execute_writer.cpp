@@ -4,9 +4,11 @@
 #include <set>
 #include <span>
 
+#include "codegen/cuda_loop.h"
 #include "codegen/host_names.h"
 #include "codegen/kernel.h"
 #include "compiler/ir/rewrite.h"
+#include "compiler/planner/gpu_loops.h"
 #include "compiler/planner/ownership.h"
 #include "compiler/support/strings.h"
 
@@ -35,7 +37,8 @@ size_t count_nodes(Nodes nodes) {
 
 Nodes take_part(Nodes& rest) {
   size_t length = 0;
-  for (size_t count = 0; count < kNodesInPart && length < rest.size(); ++length) {
+  for (size_t count = 0;
+       length < rest.size() && (count < kNodesInPart || rest[length]->is_alongside); ++length) {
     count += count_nodes(rest.subspan(length, 1));
   }
   return std::exchange(rest, rest.subspan(length)).first(length);
@@ -51,10 +54,6 @@ std::string describe(const Node& node) {
     names.push_back(origin->name.empty() ? origin->op_type : origin->op_type + " " + origin->name);
   }
   return names.empty() ? "copy" : comment_text(join(names));
-}
-
-bool is_empty(const LoopNest& nest) {
-  return nest.condition.as_integer() == 0 || product(extents_of(nest.loops)).as_integer() == 0;
 }
 
 class ExecuteWriter {
@@ -123,7 +122,11 @@ class ExecuteWriter {
   }
 
   void write(Nodes nodes) {
-    for (const Node* node : nodes) {
+    for (size_t k = 0; k < nodes.size(); ++k) {
+      const Node* node = nodes[k];
+      if (!node->is_alongside && k + 1 < nodes.size() && nodes[k + 1]->is_alongside) {
+        body_.line("device.start_group();");
+      }
       names_.reader = node->device;
       const bool is_kernel = node->as<Compute>() || node->as<Scatter>() || node->as<Call>();
       if (is_kernel || node->as<If>() || node->as<Loop>()) body_.line("// {}", describe(*node));
@@ -188,7 +191,7 @@ class ExecuteWriter {
 
   void launch(const Node& node, const LoopNest& nest) {
     if (is_empty(nest)) return;
-    const LaunchSite site = {kernels_, printer_, describe(node)};
+    const LaunchSite site = {kernels_, printer_, describe(node), node.is_alongside};
     (node.device == Device::kGpu ? emit_cuda_kernel : emit_cpu_kernel)(nest, site);
   }
 
@@ -226,6 +229,10 @@ class ExecuteWriter {
     const bool on_gpu = node.device == Device::kGpu;
     headers_.insert(
         text(fmt::runtime(on_gpu ? "onnxc/cuda/{}.cuh" : "onnxc/cpu/{}.h"), call.header));
+    if (call.loop != nullptr) {
+      for (const Value* result : results_of(node)) allocate(result);
+      return emit_cuda_loop(call, {kernels_, printer_, describe(node)});
+    }
     const std::string fields = join(call.arguments, ", ", [&](const Argument& argument) {
       names_.reader = argument.on_host ? Device::kHost : node.device;
       return text(".{} = {}", argument.name, prepare(node, argument));
@@ -300,7 +307,42 @@ class ExecuteWriter {
     }
   }
 
-  void write(const Node&, const Loop& loop) {
+  // A graph repeats one trip, so each carried tensor stays in the first of its two buffers, and its
+  // next value is copied there from the second.
+  void write_steered_by_gpu(const Node& node, const Loop& loop) {
+    std::vector<CarriedValue> copied;
+    for (const CarriedValue& carried : loop.values) {
+      const bool is_updated = plan_.storage.contains(carried.argument);
+      declare_variable(carried.argument, is_updated || carried.next != carried.argument);
+      const std::string current = names_.tensor(carried.argument);
+      names_.rename(carried.result, current);
+      if (is_updated || carried.next == carried.argument) {
+        hand_over(current, carried.initial);
+        continue;
+      }
+      body_.line("{} = device.buffer<{}>({}, {});", current, cpp_type(carried.next->type),
+                 plan_.storage.at(planner::owner_of(carried.next)).index,
+                 list(carried.next->shape));
+      launch(node, loop_nest(planner::copy_of(carried.initial, carried.argument)));
+      copied.push_back(carried);
+    }
+    const std::string limit = printer_.print(loop.trip_limit);
+    const auto braces = body_.open(
+        text("device.repeat_while({}, {}, [&]", limit, names_.tensor(loop.condition->value)),
+        "});");
+    const ExprPrinter::NameScope scope(printer_);
+    const Expr outer_trip = std::exchange(trip_, 1);
+    write(loop.body, [&] {
+      names_.reader = Device::kGpu;
+      for (const CarriedValue& carried : copied) {
+        launch(node, loop_nest(planner::copy_of(carried.next, carried.argument)));
+      }
+    });
+    trip_ = outer_trip;
+  }
+
+  void write(const Node& node, const Loop& loop) {
+    if (planner::is_steered_by_gpu(loop)) return write_steered_by_gpu(node, loop);
     const std::string limit = printer_.name(loop.trip_limit);
     for (const auto& carried : loop.scalars) {
       declare_variable(carried.symbol, printer_.print(carried.initial));

@@ -28,7 +28,7 @@ std::vector<std::string> KernelParameters::declarations(bool restrict_inputs) co
   std::vector<std::string> list = {text("{}* __restrict__ out", ir::cpp_type(output_->type))};
   for (size_t k = 0; k < tensors_.size(); ++k) {
     list.push_back(text("const {}* {}in{}", ir::cpp_type(tensors_[k]->type),
-                        restrict_inputs ? "__restrict__ " : "", k));
+                        restrict_inputs || tensors_[k]->constant ? "__restrict__ " : "", k));
   }
   for (size_t k = 0; k < scalars_.size(); ++k) {
     list.push_back(text("{} n{}", ir::cpp_type(scalars_[k].type()), k));

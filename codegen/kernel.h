@@ -21,6 +21,8 @@ struct LoopNest {
   bool independent = true;  // no two trips write one element
 };
 
+bool is_empty(const LoopNest& nest);  // provably
+
 LoopNest loop_nest(const ir::Compute& compute);
 LoopNest loop_nest(const ir::Scatter& scatter);  // the updates; the output holds `initial` by then
 // Keeps the two loops, over rows and columns, as they are.
@@ -65,8 +67,9 @@ class KernelSet {
 // What a schedule adds a kernel to, and where it writes the statement that starts it.
 struct LaunchSite {
   KernelSet& kernels;
-  ExprPrinter& caller;  // of execute(); its environment names tensors on the kernel's device
-  std::string comment;  // names the ONNX nodes
+  ExprPrinter& caller;        // of execute(); its environment names tensors on the kernel's device
+  std::string comment;        // names the ONNX nodes
+  bool is_alongside = false;  // see ir::Node
 };
 
 void emit_cpu_kernel(const LoopNest& nest, const LaunchSite& site);

@@ -121,6 +121,8 @@ Expr stored_lanes(Expr value) {
 }
 
 bool worth_vectorizing(Expr expr, Expr variable) {
+  // nvcc cannot parse Highway, and a CUDA model leaves the host little to compute.
+  if (Program::current().options.target == Target::kCuda) return false;
   expr = stored_lanes(expr);
   if (expr.type() != kFloat32 || estimate(extent_of(variable)) < 4) return false;
   double gained = 1;

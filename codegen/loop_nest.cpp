@@ -137,6 +137,10 @@ LoopNest finish(LoopNest nest, bool may_reshape_loops) {
 
 }  // namespace
 
+bool is_empty(const LoopNest& nest) {
+  return nest.condition.as_integer() == 0 || product(extents_of(nest.loops)).as_integer() == 0;
+}
+
 LoopNest loop_nest(const Compute& compute) {
   return finish(
       {compute.output, compute.variables, boolean(true), output_offset(compute), compute.body},

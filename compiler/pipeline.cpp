@@ -8,6 +8,7 @@
 #include "compiler/passes/gpu_reductions.h"
 #include "compiler/passes/passes.h"
 #include "compiler/planner/placement.h"
+#include "compiler/planner/side_by_side.h"
 
 namespace onnxc {
 namespace {
@@ -58,7 +59,9 @@ planner::MemoryPlan optimize_and_plan(ir::Program& program) {
   run("fold constants", passes::fold_constants);
   if (cuda) {
     optimize("split reductions", passes::split_gpu_reductions);
+    optimize("place loops", planner::place_loops);
     run("place", planner::place);
+    optimize("run side by side", planner::run_side_by_side);
   }
   return planner::plan_memory(program);
 }

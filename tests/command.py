@@ -3,12 +3,17 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 ROOT = Path(__file__).resolve().parents[1]
+HAS_GPU = (
+    shutil.which("nvidia-smi") is not None
+    and subprocess.run(["nvidia-smi", "-L"], capture_output=True, check=False).returncode == 0
+)
 
 
 @dataclass
@@ -22,6 +27,7 @@ class Onnxc:
     def __init__(self) -> None:
         self.path = Path(os.environ.get("ONNXC", ROOT / "build/bin/onnxc")).resolve()
         self.prefix = self.path.parents[1]  # holds include/ and lib/
+        self.has_cuda = (self.prefix / "lib/libonnxc_cuda.a").exists()
 
     def __call__(
         self,

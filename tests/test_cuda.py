@@ -9,6 +9,7 @@ import onnx
 import pytest
 
 from tests.cases.harness import parse
+from tests.command import HAS_GPU
 
 GRAPHS = {
     "gathers": """(float[n] x, int64[k] at) => (float[k] picked, float[n] doubled, int64[1] size) {
@@ -31,6 +32,33 @@ GRAPHS = {
             following = Add(k, one)
             again = Less(following, limit)
         }>
+    }""",
+    "small_loop": """(float[4] x, int64 trips, float[k] steps) => (float[4] y) {
+        y = Loop(trips, "", x) <body = trip (int64 i, bool go, float[4] sum) => (go, total) {
+            [step] step = Gather(steps, i)
+            total = Add(sum, step)
+        }>
+    }""",
+    "until_large": """(float[n] x, float step) => (float[n] y) {
+        y = Loop("", yes, x) <body = trip (int64 i, bool go, float[n] sum) => (again, total) {
+            total = Add(sum, step)
+            highest = ReduceMax<keepdims=0>(total)
+            again = Less(highest, hundred)
+        }>
+    }""",
+    "multiplies_until_large": """(float[n, 256] x, float step) => (float[n, 256] y) {
+        y = Loop("", yes, x) <body = trip (int64 i, bool go, sum) => (again, total) {
+            same = MatMul(sum, identity)
+            total = Add(same, step)
+            highest = ReduceMax<keepdims=0>(total)
+            again = Less(highest, hundred)
+        }>
+    }""",
+    "branches": """(float[n] a, float[m] b, bool flip) => (float[n] y, float[m] z, float[m] w) {
+        y = Neg(a)
+        z = Abs(b)
+        w = If(flip) <then_branch = t () => (p) { p = Neg(z) },
+                      else_branch = e () => (q) { q = Add(z, z) }>
     }""",
     "shape_chain": """(float[n, 6] x) => (float[n, 2, 3] y) {
         shape = Shape(x)
@@ -55,6 +83,7 @@ GRAPHS = {
 
 def save(name: str, folder: Path) -> Path:
     constants = {"zeros": [0], "zero": 0, "one": 1, "yes": np.bool_(True)}
+    constants |= {"hundred": np.float32(100), "identity": np.eye(256, dtype=np.float32)}
     onnx.save(parse(21, f"{name} {GRAPHS[name]}", **constants), folder / f"{name}.onnx")
     return folder / f"{name}.onnx"
 
@@ -65,6 +94,9 @@ def save(name: str, folder: Path) -> Path:
         ("gathers", 0, 0),
         ("steered", 0, 0),
         ("counted_loop", 0, 0),
+        ("small_loop", 0, 0),
+        ("until_large", 0, 0),
+        ("multiplies_until_large", 0, 0),
         ("shape_chain", 0, 0),
         ("branch_on_data", 0, 1),
         ("strings", 1, 1),
@@ -75,25 +107,46 @@ def test_placement(onnxc, tmp_path, name, host_fallbacks, copies):
     assert (report["host_fallbacks"], report["copies"]) == (host_fallbacks, copies)
 
 
-def test_a_shape_chain_launches_no_kernel(onnxc, tmp_path):
-    onnxc("compile", save("shape_chain", tmp_path), "-o", tmp_path / "chain.cu")
-    assert "__global__" not in (tmp_path / "chain.cu").read_text()
+def test_only_the_node_that_reads_strings_leaves_the_gpu(onnxc, tmp_path):
+    report = onnxc.json("inspect", save("strings", tmp_path), "--target", "cuda")
+    placements = {node["operator"]: node["placement"] for node in report["nodes"]}
+    assert placements == {"Equal": "cpu", "Neg": "gpu", "Where": "gpu"}
 
 
-def test_graphs_streams_and_faults(onnxc, tmp_path):
-    if not (onnxc.prefix / "lib/libonnxc_cuda.a").exists():
+def source_of(onnxc, name: str, folder: Path) -> str:
+    onnxc("compile", save(name, folder), "-o", folder / f"{name}.cu", "--name", name)
+    return (folder / f"{name}.cu").read_text()
+
+
+@pytest.mark.parametrize(
+    ("name", "launches"), [("shape_chain", 0), ("small_loop", 1), ("until_large", 1)]
+)
+def test_launches(onnxc, tmp_path, name, launches):
+    assert source_of(onnxc, name, tmp_path).count("device.launch(") == launches
+
+
+def test_independent_kernels_run_side_by_side(onnxc, tmp_path):
+    assert source_of(onnxc, "branches", tmp_path).count("cuda::alongside(") == 1
+
+
+def test_graphs_streams_loops_and_faults(onnxc, tmp_path):
+    if not onnxc.has_cuda:
         pytest.skip("built without CUDA")
-    names = ["gathers", "steered", "counted_loop"]
+    names = ["gathers", "steered", "branches", "counted_loop", "small_loop", "until_large"]
+    names += ["multiplies_until_large"]
     for name in names:
-        onnxc("compile", save(name, tmp_path), "-o", tmp_path / f"{name}.cu", "--name", name)
+        source_of(onnxc, name, tmp_path)
+    (tmp_path / "models.cu").write_text("".join(f'#include "{name}.cu"\n' for name in names))
     counted = ["cudaMalloc", "cudaStreamSynchronize", "cudaLaunchKernelExC", "cudaGraphLaunch"]
-    command = [os.environ.get("CUDACXX", "nvcc"), "-std=c++20", "-arch=native", "-o", "session"]
-    command += ["-Werror=all-warnings", "-I.", f"-I{onnxc.prefix}/include", f"-L{onnxc.prefix}/lib"]
-    command += [str(Path(__file__).parent / "cuda/session_test.cu")]
-    command += [f"{name}.cu" for name in names] + [f"-Xlinker=--wrap={name}" for name in counted]
+    command = [os.environ.get("CUDACXX", "nvcc"), "-std=c++20", "-o", "session"]
+    command += ["-arch=native" if HAS_GPU else "-arch=sm_90", "-Werror=all-warnings"]
+    command += ["-I.", f"-I{onnxc.prefix}/include", f"-L{onnxc.prefix}/lib"]
+    command += [str(Path(__file__).parent / "cuda/session_test.cu"), "models.cu"]
+    command += [f"-Xlinker=--wrap={name}" for name in counted]
     subprocess.run([*command, "-lonnxc_cuda", "-lonnxc_runtime"], cwd=tmp_path, check=True)
     result = subprocess.run([tmp_path / "session"], capture_output=True, text=True, timeout=120)
-    if result.returncode == 77:
+    if not HAS_GPU:
+        assert result.returncode == 77
         assert "no usable CUDA device" in result.stdout
         pytest.skip("compiled and linked, but there is no GPU")
     assert result.returncode == 0, result.stdout + result.stderr

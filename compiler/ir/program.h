@@ -115,6 +115,7 @@ struct Call {
   std::vector<Argument> arguments;
   std::string host_only_reason;  // empty when the kernel has a CUDA twin
   bool varies_by_call = false;   // may give another result for the same arguments
+  Node* loop = nullptr;          // in no block: the Loop that the kernel is generated from instead
 
   Argument* find(std::string_view name);
   const Argument* find(std::string_view name) const;
@@ -179,6 +180,7 @@ struct Node {
   std::vector<const Origin*> origins;  // its own first, then those fused into it
   Device device = Device::kHost;
   std::string placement_reason;
+  bool is_alongside = false;  // a GPU kernel that may run at the same time as the node before it
 
   template <class T>
   T* as() {

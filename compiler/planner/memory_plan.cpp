@@ -38,7 +38,7 @@ class Lifetimes {
 
   void visit(Block& block) {
     for (Node* node : block.nodes) {
-      ++now_;
+      if (!node->is_alongside) ++now_;
       if (auto* branch = node->as<If>()) {
         visit(*branch);
       } else if (auto* loop = node->as<Loop>()) {

@@ -14,16 +14,6 @@ bool writes_results(const Node& node) {
   return node.as<Compute>() || node.as<Scatter>() || node.as<Call>();
 }
 
-// The value whose whole storage this one is.
-Value* owner_of(Value* value) {
-  while (const Alias* alias = value->producer ? value->producer->as<Alias>() : nullptr) {
-    if (alias->offset.as_integer() != 0 || product(alias->source->shape) != product(value->shape))
-      break;
-    value = alias->source;
-  }
-  return value;
-}
-
 Value* append_copy(Block& block, Value* source, Device device) {
   Program& program = Program::current();
   Value* copy = program.new_value(source->type, source->shape);
@@ -46,22 +36,6 @@ Positions positions_in(const Block& block) {
   Positions positions;
   for (const Node* node : block.nodes) positions.emplace(node, positions.size());
   return positions;
-}
-
-// Whether `update` is the last to need `operand`, and reads it only where it writes.
-bool is_final_use(Loop& loop, const Node& update, const Value* operand) {
-  bool needed = std::ranges::any_of(loop.values, [&](const auto& x) { return x.next == operand; });
-  bool passed = false;
-  for_each_node(loop.body, [&](Node& node) {
-    int uses = 0;
-    for_each_operand(node, [&](const Value* value) { uses += value == operand; });
-    // Views and regions could keep it alive under another name.
-    needed |= uses > 0 && !writes_results(node);
-    for_each_expr(node, [&](Expr expr) { uses += !loads_of(expr, operand).empty(); });
-    needed |= &node == &update ? uses > 1 : passed && uses > 0;
-    passed |= &node == &update;
-  });
-  return !needed;
 }
 
 // A region may hand on its input, so along a chain of regions a result could lie in any earlier
@@ -207,6 +181,30 @@ class OwnershipSettler {
 };
 
 }  // namespace
+
+Value* owner_of(Value* value) {
+  while (const Alias* alias = value->producer ? value->producer->as<Alias>() : nullptr) {
+    if (alias->offset.as_integer() != 0 || product(alias->source->shape) != product(value->shape))
+      break;
+    value = alias->source;
+  }
+  return value;
+}
+
+bool is_final_use(Loop& loop, const Node& update, const Value* operand) {
+  bool needed = std::ranges::any_of(loop.values, [&](const auto& x) { return x.next == operand; });
+  bool passed = false;
+  for_each_node(loop.body, [&](Node& node) {
+    int uses = 0;
+    for_each_operand(node, [&](const Value* value) { uses += value == operand; });
+    // Views and regions could keep it alive under another name.
+    needed |= uses > 0 && !writes_results(node);
+    for_each_expr(node, [&](Expr expr) { uses += !loads_of(expr, operand).empty(); });
+    needed |= &node == &update ? uses > 1 : passed && uses > 0;
+    passed |= &node == &update;
+  });
+  return !needed;
+}
 
 Compute copy_of(Value* source, Value* output) {
   const Index variables = new_variables(output->shape);

@@ -21,6 +21,12 @@ Ownership settle_ownership(ir::Program& program);
 // The places that hand on a sequence for the last time.
 std::unordered_set<const ir::Value* const*> find_sequence_moves(ir::Program& program);
 
+// The value whose whole storage this one is.
+ir::Value* owner_of(ir::Value* value);
+
+// Whether `update` is the last in a trip to need `operand`, and reads it only where it writes.
+bool is_final_use(ir::Loop& loop, const ir::Node& update, const ir::Value* operand);
+
 ir::Compute copy_of(ir::Value* source, ir::Value* output);
 
 // The operand whose contents `value` starts with, if its node updates one.

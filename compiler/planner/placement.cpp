@@ -5,6 +5,7 @@
 #include <unordered_set>
 
 #include "compiler/ir/rewrite.h"
+#include "compiler/planner/gpu_loops.h"
 #include "compiler/planner/transfers.h"
 
 namespace onnxc::planner {
@@ -14,10 +15,6 @@ using namespace ir;
 
 using ValueSet = std::unordered_set<Value*>;
 using ValueGraph = std::unordered_map<Value*, std::vector<Value*>>;
-
-bool is_generated_kernel(const Node& node) {
-  return node.as<Compute>() != nullptr || node.as<Scatter>() != nullptr;
-}
 
 // Why the GPU cannot run a kernel; empty when it can, or when the node is no kernel.
 std::string fallback_reason(const Node& node) {
@@ -55,10 +52,7 @@ void outline_large_reads(Program& program) {
       for_each_loaded(expr, [&](const Value* value) {
         is_large |= value->producer != nullptr && !is_small(*value);
       });
-      if (!is_large) return;
-      Value* scalar = program.new_value(expr.type(), {});
-      append(Compute{scalar, {}, expr});
-      expr = load(scalar, {});
+      if (is_large) expr = load(stored_scalar(expr), {});
     });
     return false;
   });
@@ -148,7 +142,13 @@ void place_node(Node& node, const HostValues& host_values) {
   }
   if (!blocks_of(node).empty()) {
     for (Value* result : results_of(node)) result->device = host_values.device_of(result);
-    node.placement_reason = "the host steers control flow";
+    const bool on_gpu = node.as<Loop>() != nullptr && is_steered_by_gpu(*node.as<Loop>());
+    node.device = on_gpu ? Device::kGpu : Device::kHost;
+    node.placement_reason =
+        on_gpu ? "its condition is GPU data, which stays there" : "the host steers control flow";
+  } else if (node.as<Call>() != nullptr && node.as<Call>()->loop != nullptr) {
+    for (Value* result : results_of(node)) result->device = Device::kGpu;
+    node.placement_reason = "the whole loop is one kernel";
   } else if (node.as<Let>() != nullptr || node.as<Check>() != nullptr) {
     node.placement_reason = "sizes and checks are host scalars";
   } else if (node.as<Alias>() == nullptr) {
@@ -205,6 +205,12 @@ bool has_strings(const Node& node) {
   const auto is_string = [](const Value* value) { return value->type == kString; };
   return std::ranges::any_of(inputs_of(node), is_string) ||
          std::ranges::any_of(results_of(node), is_string);
+}
+
+void place_loops(Program& program) {
+  const HostValues host_values(program);
+  move_loops_to_gpu(program,
+                    [&](Value* value) { return host_values.device_of(value) == Device::kHost; });
 }
 
 void place(Program& program) {

@@ -188,6 +188,16 @@ class TransferInserter {
 
 }  // namespace
 
+bool is_generated_kernel(const Node& node) {
+  return node.as<Compute>() != nullptr || node.as<Scatter>() != nullptr;
+}
+
+Value* stored_scalar(Expr expr) {
+  Value* scalar = Program::current().new_value(expr.type(), {});
+  append(Compute{scalar, {}, expr});
+  return scalar;
+}
+
 bool is_small(const Value& value) {
   if (value.is_sequence) return false;
   const std::optional<int64_t> count = product(value.shape).as_integer();

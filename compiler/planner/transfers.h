@@ -5,6 +5,11 @@
 // The second half of placement: bringing values to the nodes that read them.
 namespace onnxc::planner {
 
+bool is_generated_kernel(const ir::Node& node);
+
+// Appends a kernel that stores `expr`, where compute() might keep it on the host.
+ir::Value* stored_scalar(ir::Expr expr);
+
 // Whether a tensor is known to hold no more elements than shapes, axes and the like do.
 bool is_small(const ir::Value& value);
 

@@ -27,7 +27,10 @@ class Session final : public onnxc_model, public Context {
           size_t output_count) noexcept;
   int status() const noexcept override { return status_; }
   const char* error() const noexcept override { return failure_.message; }
-  void cancel() noexcept override { __atomic_store_n(&cancelled_, true, __ATOMIC_RELAXED); }
+  void cancel() noexcept override {
+    __atomic_store_n(&cancelled_, true, __ATOMIC_RELAXED);
+    if (backend_) backend_->cancel();
+  }
   size_t profile_entries(const onnxc_profile_entry** entries) const noexcept override;
 
  private:

@@ -27,7 +27,12 @@ class CudaBackend final : public Backend {
     state_.activity = before;
   }
 
+  void cancel() noexcept override {
+    __atomic_store_n(&state_.signals->cancelled, 1, __ATOMIC_SEQ_CST);
+  }
+
   void abandon() noexcept override {
+    cancel();  // a loop on the GPU may have no other reason to end
     cudaStreamSynchronize(state_.stream);
     cudaGetLastError();
   }

@@ -120,7 +120,9 @@ void Context::launch_untyped(const void* kernel, const LaunchShape& shape, void*
     attributes[count].id = id;
     return attributes[count++].val;
   };
-  if (shape.overlaps && info.can_overlap) {
+  // An empty tensor may have left a group without its first kernel.
+  const bool follows = std::exchange(state_.group_has_kernel, true) && shape.is_alongside;
+  if ((shape.overlaps || follows) && info.can_overlap) {
     add(cudaLaunchAttributeProgrammaticStreamSerialization).programmaticStreamSerializationAllowed =
         1;
   }
@@ -131,6 +133,8 @@ void Context::launch_untyped(const void* kernel, const LaunchShape& shape, void*
                                   stream(),   attributes.data(), count};
   check(cudaLaunchKernelExC(&config, kernel, arguments), "launching a kernel");
 }
+
+void Context::start_group() { state_.group_has_kernel = false; }
 
 LaunchShape Context::threads_for(int64_t count) const {
   // Smaller blocks spread a small job over more multiprocessors.
@@ -158,9 +162,27 @@ LaunchShape Context::teams_for(int64_t rows, int64_t length, bool adjacent) cons
   return {.grid = blocks_for(rows, teams, properties()), .block = {x, y}};
 }
 
-Fault Context::fault(const char* where, const char* message) const {
-  return {static_cast<unsigned*>(state_.fault_claim.get()), state_.fault_record, where, message};
+LaunchShape Context::resident_grid(const void* kernel, int threads_per_block, int64_t items) {
+  int& per_multiprocessor = info_of(state_, kernel).resident_blocks;
+  if (per_multiprocessor == 0) {
+    check(cudaOccupancyMaxActiveBlocksPerMultiprocessor(&per_multiprocessor, kernel,
+                                                        threads_per_block, 0),
+          "loading a kernel");
+  }
+  // A barrier across blocks takes as long as several turns of one block.
+  const int64_t wanted = items <= int64_t{4} * threads_per_block ? 1 : items / threads_per_block;
+  const int64_t blocks =
+      std::min(wanted, int64_t{per_multiprocessor} * properties().multiProcessorCount);
+  return {.grid = static_cast<unsigned>(blocks),
+          .block = static_cast<unsigned>(threads_per_block),
+          .cooperative = blocks > 1};
 }
+
+Fault Context::fault(const char* where, const char* message) const {
+  return {static_cast<unsigned*>(state_.fault_claim.get()), &state_.signals->fault, where, message};
+}
+
+Stop Context::stop() const { return {fault(nullptr), &state_.signals->cancelled}; }
 
 void Context::copy(void* to, const void* from, size_t bytes) {
   ++state_.activity.operations;

@@ -3,6 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "cuda/capture.h"
+
 namespace onnxc::cuda {
 namespace {
 
@@ -31,38 +33,6 @@ bool is_worth_recording(const Context::State& state) {
   return activity.repeatable && activity.operations > 1 && activity.operations <= kMaxOperations &&
          activity.uploaded_bytes <= kMaxHostBytes;
 }
-
-// Diverts a run's work into a graph. It uses a stream of its own, since the caller's may be one
-// that cannot be captured, or that the default stream waits for.
-class Capture {
- public:
-  Capture(Context::State& state, PinnedArena& uploads)
-      : state_(state), stream_(create_stream(cudaStreamNonBlocking)), run_stream_(state.stream) {
-    check(cudaStreamBeginCapture(stream_.get(), cudaStreamCaptureModeRelaxed), "starting a graph");
-    state_.stream = stream_.get();
-    state_.uploads = &uploads;
-  }
-  Capture(const Capture&) = delete;
-  Capture& operator=(const Capture&) = delete;
-  ~Capture() {
-    if (state_.stream != run_stream_) finish();
-  }
-
-  // Null when something broke the capture.
-  Graph finish() {
-    state_.stream = run_stream_;
-    state_.uploads = &state_.bounce;
-    cudaGraph_t graph = nullptr;
-    cudaStreamEndCapture(stream_.get(), &graph);
-    cudaGetLastError();
-    return Graph(graph);
-  }
-
- private:
-  Context::State& state_;
-  Stream stream_;
-  cudaStream_t run_stream_;
-};
 
 }  // namespace
 
@@ -107,14 +77,12 @@ void Recording::bind(Context::State& state) {
 }
 
 void Recording::record(Context::State& state, Execute execute) {
-  uploads_.emplace(uploaded_bytes_);
-  Capture capture(state, *uploads_);
+  state.uploads = &uploads_.emplace(uploaded_bytes_);
+  Capture capture(state);
   Context device(state);
   execute(state.host, device);
-  const Graph graph = capture.finish();
-  cudaGraphExec_t instance = nullptr;
-  if (graph && cudaGraphInstantiate(&instance, graph.get(), 0) != cudaSuccess) cudaGetLastError();
-  graph_.reset(instance);
+  graph_ = capture.instantiate();
+  state.uploads = &state.bounce;
 }
 
 bool Recording::replay(Context::State& state, Execute execute) {

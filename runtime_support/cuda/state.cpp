@@ -11,6 +11,20 @@ namespace {
 // Larger transfers gain nothing from a detour: the driver pipelines them through its own buffers.
 constexpr size_t kBounceBytes = size_t{1} << 20;
 
+void raise(const FaultRecord& fault) {
+  const auto& [a, b, c, d] = fault.values;
+  switch (fault.kind) {
+    case FaultRecord::Kind::kNone: return;
+    case FaultRecord::Kind::kIndex: fail_index(fault.where, a, b);
+    case FaultRecord::Kind::kCancelled: fail_with(ONNXC_CANCELLED, "the run was cancelled");
+    case FaultRecord::Kind::kCheck: break;
+  }
+  const std::initializer_list<int64_t> lists[] = {{}, {a}, {a, b}, {a, b, c}, {a, b, c, d}};
+  std::string message = fault.where;
+  if (fault.message != nullptr) message.append(": ").append(fault.message);
+  fail(message.c_str(), lists[fault.value_count]);
+}
+
 }  // namespace
 
 Context::State::State(onnxc::Context& host_context, const onnxc_options& options)
@@ -22,8 +36,8 @@ Context::State::State(onnxc::Context& host_context, const onnxc_options& options
       stream(own_stream ? own_stream.get() : static_cast<cudaStream_t>(options.cuda_stream)),
       weights(share_weights(host.weights<char>(0), host.weight_bytes(), stream)),
       bounce(kBounceBytes),
-      fault_memory(PinnedArena::padded(sizeof(FaultRecord))),
-      fault_record(new (fault_memory.take(sizeof(FaultRecord))) FaultRecord{}),
+      signal_memory(PinnedArena::padded(sizeof(Signals))),
+      signals(new (signal_memory.take(sizeof(Signals))) Signals{}),
       fault_claim(allocate(sizeof(unsigned))),
       inputs(host.signature().input_count),
       outputs(host.signature().output_count),
@@ -68,11 +82,7 @@ void Context::State::wait() {
   }
   downloads.clear();
   bounce.reset();
-  const FaultRecord fault = *fault_record;
-  if (fault.where == nullptr) return;
-  if (fault.message == nullptr) fail_index(fault.where, fault.values[0], fault.values[1]);
-  const std::string message = std::string(fault.where) + ": " + fault.message;
-  fail(message.c_str(), {fault.values[0], fault.values[1]});
+  raise(signals->fault);
 }
 
 void* Context::State::bind_input(int position, bool stage) {
@@ -150,10 +160,14 @@ void Context::State::begin_run() {
   pool.reset();
   downloads.clear();
   bounce.reset();
+  uploads = &bounce;
   activity = {};
-  if (std::exchange(fault_record->where, nullptr) != nullptr) {
+  if (std::exchange(signals->fault.kind, FaultRecord::Kind::kNone) != FaultRecord::Kind::kNone) {
     check(cudaMemsetAsync(fault_claim.get(), 0, sizeof(unsigned), stream), "clearing a flag");
   }
+  // In this order, a cancellation that has just arrived is not lost.
+  __atomic_store_n(&signals->cancelled, 0, __ATOMIC_SEQ_CST);
+  host.stop_if_cancelled();
 }
 
 Sequence* Context::State::sequence_at(size_t index) {

@@ -27,6 +27,12 @@ struct Port {
   size_t bytes = 0;
 };
 
+// What the host and running kernels tell each other, in page-locked memory.
+struct Signals {
+  FaultRecord fault;
+  int cancelled;
+};
+
 struct Context::State {
   State(onnxc::Context& host_context, const onnxc_options& options);
 
@@ -54,6 +60,7 @@ struct Context::State {
   struct KernelInfo {
     size_t shared_limit;
     bool can_overlap;
+    int resident_blocks = 0;  // per multiprocessor, once known
   };
   struct KeyOrder {
     using is_transparent = void;
@@ -69,13 +76,15 @@ struct Context::State {
   cudaDeviceProp properties{};
   Stream own_stream;
   cudaStream_t stream;
+  bool is_capturing = false;
+  bool group_has_kernel = false;
   std::shared_ptr<const void> weights;
 
   PinnedArena bounce;              // for this run's small transfers
   PinnedArena* uploads = &bounce;  // or a graph's own, while it is recorded
   std::vector<Download> downloads;
-  PinnedArena fault_memory;
-  FaultRecord* fault_record;
+  PinnedArena signal_memory;
+  Signals* signals;
   DeviceMemory fault_claim;
 
   std::vector<Port> inputs;

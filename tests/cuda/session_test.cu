@@ -2,13 +2,20 @@
 // runtime, which the linker diverts here. Exits with 77 when there is no GPU.
 #include <cuda_runtime_api.h>
 
+#include <atomic>
+#include <chrono>
 #include <cstdio>
 #include <string_view>
+#include <thread>
 #include <vector>
 
+#include "branches.h"
 #include "counted_loop.h"
 #include "gathers.h"
+#include "multiplies_until_large.h"
+#include "small_loop.h"
 #include "steered.h"
+#include "until_large.h"
 
 namespace {
 
@@ -149,6 +156,69 @@ void a_counted_loop_never_waits_for_a_trip() {
   }
 }
 
+// Each branch has its own graph, and an empty tensor takes a kernel from those side by side.
+void branches_have_graphs() {
+  branches::Model model;
+  branches::Outputs out;
+  for (const int64_t size : {70'000, 0}) {
+    for (int run = 0; run < 8; ++run) {
+      const float value = static_cast<float>(run + 1);
+      const bool flip = run % 2 == 0;
+      calls = {};
+      EXPECT(model.run({{Floats(size, value), {size}}, {Floats(9, -value), {9}}, flip}, out).ok());
+      EXPECT(contents(out.y) == Floats(size, -value));
+      EXPECT(contents(out.z) == Floats(9, value));
+      EXPECT(contents(out.w) == Floats(9, flip ? -value : 2 * value));
+      EXPECT(calls.waits == 1);
+      if (run >= 4) EXPECT(calls.graphs == 1 && calls.kernels == 0);
+    }
+  }
+}
+
+void a_small_loop_is_one_kernel_that_can_fail() {
+  small_loop::Model model;
+  small_loop::Outputs out;
+  const Floats steps(5000, 1);
+  for (const int64_t trips : {5000, 5001, 3}) {
+    calls = {};
+    const onnxc::Status status = model.run({{Floats(4, 2), {4}}, trips, {steps, {5000}}}, out);
+    EXPECT(calls.kernels == 1 && status.ok() == (trips <= 5000));
+    if (status.ok()) EXPECT(contents(out.y) == Floats(4, 2.0F + trips) && calls.waits == 1);
+    if (status.ok()) continue;
+    const std::string_view message = status.message();
+    EXPECT(message.find("'step': index 5000 is out of range for axis 0 of size 5000") !=
+           message.npos);
+  }
+}
+
+// The loops add `step` to x until it reaches 100.
+template <class Model, class Outputs>
+void the_gpu_decides_when_to_stop(const onnxc::Dims& shape, int64_t count) {
+  Model model;
+  Outputs out;
+  const Floats x(count, 0);
+  int run = 0;
+  for (const float step : {1.0F, 1.0F, 30.0F, 200.0F, 0.125F}) {
+    calls = {};
+    EXPECT(model.run({{x, shape}, step}, out).ok());
+    EXPECT(contents(out.y) == Floats(count, step == 30 ? 120 : step == 200 ? 200 : 100));
+    EXPECT(calls.waits <= (run++ == 0 ? 20 : 1));
+  }
+
+  std::atomic<bool> has_ended = false;
+  std::thread canceller([&] {
+    while (!has_ended) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+      model.cancel();
+    }
+  });
+  EXPECT(model.run({{x, shape}, 0.0F}, out).code() == ONNXC_CANCELLED);
+  has_ended = true;
+  canceller.join();
+  EXPECT(model.run({{x, shape}, 50.0F}, out).ok());
+  EXPECT(contents(out.y) == Floats(count, 100));
+}
+
 }  // namespace
 
 #define COUNT(counter, function, parameters, arguments) \
@@ -180,5 +250,13 @@ int main() {
   a_bad_index_is_a_status();
   inputs_that_the_host_reads_choose_the_graph();
   a_counted_loop_never_waits_for_a_trip();
+  branches_have_graphs();
+  a_small_loop_is_one_kernel_that_can_fail();
+  for (const int64_t rows : {2, 400}) {
+    the_gpu_decides_when_to_stop<until_large::Model, until_large::Outputs>({rows * 256},
+                                                                           rows * 256);
+    the_gpu_decides_when_to_stop<multiplies_until_large::Model, multiplies_until_large::Outputs>(
+        {rows, 256}, rows * 256);
+  }
   return failures == 0 ? 0 : 1;
 }

@@ -8,7 +8,7 @@ class Context;
 
 // How a session drives a device. A CUDA model's source creates one with
 //   onnxc::cuda::create_backend(host, options, execute)
-// from "onnxc/cuda/context.h". That and each call here but abandon() may fail().
+// from "onnxc/cuda/context.h". That and each call here that is not noexcept may fail().
 class Backend {
  public:
   virtual ~Backend() = default;
@@ -21,6 +21,9 @@ class Backend {
   virtual void copy(void* to, const void* from, size_t bytes) = 0;
   // Waits for the queued work.
   virtual void wait() = 0;
+
+  // From any thread: ends the loops that the device runs by itself.
+  virtual void cancel() noexcept = 0;
 
   // After a failure: leaves nothing queued or being captured, so that the next run can start.
   virtual void abandon() noexcept = 0;

@@ -28,6 +28,9 @@ struct LaunchShape {
   // The kernel calls await_predecessors() before it touches memory that another kernel reads or
   // writes, so it may start while they finish.
   bool overlaps = false;
+  // The kernel does not depend on those since Context::start_group(), nor they on it. It may start
+  // once the first of them has awaited its predecessors.
+  bool is_alongside = false;
 };
 
 // The GPU's side of a run: onnxc::Context's calls for device memory, and the stream.
@@ -96,15 +99,29 @@ class Context {
     launch_untyped(reinterpret_cast<const void*>(kernel), shape, addresses);
   }
 
+  void start_group();  // see LaunchShape::is_alongside
+
   // A grid for a for_each_thread() loop over `count` items.
   LaunchShape threads_for(int64_t count) const;
 
   // A grid for Team<adjacent> of team.cuh, over `rows` rows of `length` items.
   LaunchShape teams_for(int64_t rows, int64_t length, bool adjacent) const;
 
-  // For a kernel to report bad data with. `where` names the node, and `message`, if there is one,
-  // is what Fault::report() says. Both are literals.
+  // A cooperative grid for `items` threads, or as many as the GPU can hold at once.
+  LaunchShape resident_grid(const void* kernel, int threads_per_block, int64_t items);
+
+  // For a kernel to report bad data with. `where` names the node, and Fault::report() adds
+  // `message` to it, if there is one. Both are literals.
   Fault fault(const char* where, const char* message = nullptr) const;
+  Stop stop() const;
+
+  // Calls body() up to `limit` times, while the bool at `condition` on the GPU is true. Each call
+  // must queue the same work, since a graph may repeat it without the host.
+  template <class Body>
+  void repeat_while(int64_t limit, const bool* condition, const Body& body) {
+    repeat_untyped(limit, condition, &body,
+                   [](const void* erased) { (*static_cast<const Body*>(erased))(); });
+  }
 
   // All in stream order. upload() has read `from` when it returns, and download() synchronises.
   void copy(void* to, const void* from, size_t bytes);
@@ -123,6 +140,8 @@ class Context {
   const std::byte* weight_bytes() const;
   std::shared_ptr<void>& cache_slot(const void* type_tag, std::span<const int64_t> key);
   void launch_untyped(const void* kernel, const LaunchShape& shape, void** arguments);
+  void repeat_untyped(int64_t limit, const bool* condition, const void* body,
+                      void (*call)(const void*));
 
   State& state_;
 };

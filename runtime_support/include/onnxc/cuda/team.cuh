@@ -7,6 +7,25 @@
 
 namespace onnxc::cuda {
 
+// A count that is known at compile time.
+template <int kCount>
+struct Fixed {
+  __device__ operator int64_t() const { return kCount; }
+};
+
+// The values of each run of `lanes` threads combined, for all of them.
+template <class T, class Operation>
+__device__ T across_lanes(T value, unsigned lanes, const Operation& operation) {
+  using Word = std::conditional_t<(sizeof(T) < sizeof(int)), int, T>;
+#pragma unroll
+  for (unsigned distance = 1; distance < kWarpSize; distance *= 2) {
+    if (distance >= lanes) break;
+    const Word other = __shfl_xor_sync(~0U, static_cast<Word>(value), static_cast<int>(distance));
+    value = operation(value, static_cast<T>(other));
+  }
+  return value;
+}
+
 // The threads that share a row, as Context::teams_for() lays them out: a power of two of them,
 // chosen at run time. They are adjacent when a row's items are neighbours in memory; otherwise
 // adjacent threads take adjacent rows.
@@ -69,17 +88,38 @@ class Team {
 
   __device__ unsigned member() const { return kAdjacent ? threadIdx.x : threadIdx.y; }
   __device__ unsigned size() const { return kAdjacent ? blockDim.x : blockDim.y; }
+};
+
+// Team's calls, for a warp per row in a one-dimensional grid.
+class WarpTeam {
+ public:
+  __device__ bool is_leader() const { return threadIdx.x % kWarpSize == 0; }
+
+  template <class Body>
+  __device__ void for_each_row(int64_t rows, const Body& body) const {
+    const int64_t warps = gridDim.x * (blockDim.x / kWarpSize);
+    const int64_t own = blockIdx.x * (blockDim.x / kWarpSize) + threadIdx.x / kWarpSize;
+    for (int64_t row = own; row < rows; row += warps) body(row, true);
+  }
+
+  template <class Body>
+  __device__ void for_each(int64_t count, const Body& body) const {
+#pragma unroll 4
+    for (int64_t item = threadIdx.x % kWarpSize; item < count; item += kWarpSize) body(item);
+  }
+
+  template <int kCount, class Body>
+  __device__ void for_each(Fixed<kCount> /*count*/, const Body& body) const {
+    const int lane = threadIdx.x % kWarpSize;
+#pragma unroll
+    for (int first = 0; first < kCount; first += kWarpSize) {
+      if (first + lane < kCount) body(first + lane);
+    }
+  }
 
   template <class T, class Operation>
-  __device__ static T across_lanes(T value, unsigned lanes, const Operation& operation) {
-    using Word = std::conditional_t<(sizeof(T) < sizeof(int)), int, T>;
-#pragma unroll
-    for (unsigned distance = 1; distance < kWarpSize; distance *= 2) {
-      if (distance >= lanes) break;
-      const Word other = __shfl_xor_sync(~0U, static_cast<Word>(value), static_cast<int>(distance));
-      value = operation(value, static_cast<T>(other));
-    }
-    return value;
+  __device__ T combine(T value, const Operation& operation) const {
+    return across_lanes(value, kWarpSize, operation);
   }
 };
 

@@ -16,6 +16,22 @@ __device__ inline void await_predecessors() {
 #endif
 }
 
+// See LaunchShape::is_alongside. It lives as long as the kernel, in place of await_predecessors().
+struct Alongside {
+  __device__ Alongside() {
+#if __CUDA_ARCH__ >= 900
+    cudaTriggerProgrammaticLaunchCompletion();
+    asm volatile("fence.acq_rel.gpu;" ::: "memory");  // drops stale lines of the cache
+#endif
+  }
+  // The next kernel waits for this one alone, so this one ends after the rest of its group.
+  __device__ ~Alongside() {
+#if __CUDA_ARCH__ >= 900
+    if (blockIdx.x == 0) cudaGridDependencySynchronize();
+#endif
+  }
+};
+
 // Calls body(item) for each item in [0, count), spread over a one-dimensional grid of any size.
 template <class Body>
 __device__ void for_each_thread(int64_t count, const Body& body) {
@@ -39,6 +55,11 @@ __device__ inline int64_t split_off(int64_t& item, int64_t extent) {
 
 inline LaunchShape overlapping(LaunchShape shape) {
   shape.overlaps = true;
+  return shape;
+}
+
+inline LaunchShape alongside(LaunchShape shape) {
+  shape.is_alongside = true;
   return shape;
 }
 

@@ -10,18 +10,20 @@ namespace onnxc::cuda {
 
 template <class T>
 struct Transfer {
-  const T* from;
+  const T* from;  // null when it was hoisted from a loop that makes no trip
   T* to;
   int64_t count;
 };
 
 template <class T>
 void upload(Context& device, const Transfer<T>& transfer) {
+  if (transfer.from == nullptr) return;
   device.upload(transfer.to, transfer.from, transfer.count * sizeof(T));
 }
 
 template <class T>
 void download(Context& device, const Transfer<T>& transfer) {
+  if (transfer.from == nullptr) return;
   device.download(transfer.to, transfer.from, transfer.count * sizeof(T));
 }
 

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <optional>
+
+#include "codegen/kernel.h"
+
+namespace onnxc::codegen {
+
+inline constexpr int64_t kWarpSize = 32;
+
+// A loop nest as rows, each of which a team of threads reduces and then writes.
+struct Teams {
+  ir::Exprs reductions;  // inner ones first
+  ir::Index rows;        // the loops that they depend on
+  ir::Index columns;     // the other loops
+  bool adjacent;         // a warp reads more neighbouring memory along one row than across several
+
+  ir::Expr row_count() const;
+  // The most items that a team goes through at once, as the host can tell it.
+  ir::Expr longest() const;
+  // Whether a warp should take each row, whatever their number.
+  bool suits_warps() const;
+  static bool is_short(ir::Expr length);
+  // Whether teams gain nothing but more threads than a thread per result would give.
+  bool only_add_threads() const { return !adjacent && columns.empty(); }
+};
+
+// Null for a nest with no reduction that is worth sharing.
+std::optional<Teams> teams_for(const LoopNest& nest);
+
+// How many trips some nested loops make.
+ir::Expr count_of(const ir::Index& loops);
+
+bool has_unit_stride(ir::Expr offset, ir::Expr variable);
+
+}  // namespace onnxc::codegen
