@@ -53,8 +53,11 @@ Shape result_shape(const Conv& operation) {
 }
 
 Tensor product_of(const MatMul& operation) {
-  const Type type = operation.a.type();
-  return is_float(type) ? build(operation) : expand(operation);
+  if (!is_float(operation.a.type())) return expand(operation);
+  if (operation.a->foldable && operation.b->foldable) {
+    if (const Tensor formula = expand(operation); formula->foldable) return formula;
+  }
+  return build(operation);
 }
 
 }  // namespace

@@ -5,6 +5,7 @@
 #include <iterator>
 
 #include "compiler/ir/interval.h"
+#include "compiler/ir/patterns.h"
 #include "compiler/ir/program.h"
 
 namespace onnxc::ir {
@@ -24,6 +25,17 @@ bool may_wrap(const ExprNode& node) {
          std::ranges::any_of(node.operands, [](Expr operand) { return operand->is_data; });
 }
 
+// A size, however it came about, is one argument to a kernel.
+int depth_of(Expr expr) {
+  if (expr->kind == Kind::kVariable) return 0;
+  int depth = 0;
+  for (const Expr operand : expr->operands) {
+    const bool is_argument = is_host_scalar(operand) && !is_host_scalar(expr);
+    depth = std::max(depth, is_argument ? 1 : operand->depth + 1);
+  }
+  return depth;
+}
+
 void derive_facts(ExprNode& node) {
   node.has_symbol = node.kind == Kind::kSymbol;
   node.has_load = node.kind == Kind::kLoad;
@@ -36,7 +48,6 @@ void derive_facts(ExprNode& node) {
                            created_before);
     node.variables = std::move(merged);
     if (node.kind == Kind::kVariable) continue;  // its extent is not evaluated where it is used
-    node.depth = std::max(node.depth, operand->depth + 1);
     node.has_load |= operand->has_load;
     node.has_reduce |= operand->has_reduce;
     node.has_check |= operand->has_check;
@@ -45,6 +56,7 @@ void derive_facts(ExprNode& node) {
   if (node.kind == Kind::kReduce) {
     for (size_t k = 1; k < node.operands.size(); ++k) std::erase(node.variables, node.operands[k]);
   }
+  node.depth = depth_of(Expr(&node));
   if (node.kind != Kind::kSymbol) node.bounds = bounds_of(node);
   node.is_data = may_wrap(node);
 }

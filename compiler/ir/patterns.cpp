@@ -107,28 +107,52 @@ Expr output_offset(const Compute& compute) {
   return flatten(without_unit_loops(compute.variables), compute.output->shape);
 }
 
-double estimate(Expr size) {
-  static constexpr int64_t kTypicalSize = 64;
-  const Expr typical = !size->has_symbol ? size : rewrite(size, [](Expr part) {
+namespace {
+
+constexpr int64_t kTypicalSize = 64;
+
+// Strided layers divide a size again and again, so the input that leaves them nothing is untypical.
+Expr with_typical_sizes(Expr size) {
+  return rewrite(size, [](Expr part) {
+    if (!part->has_symbol) return part;
+    if (is_apply(part, Primitive::kFloorDiv) && part.type() == kInt64 &&
+        part->operands[1].is_constant()) {
+      const Expr quotient = floor_div(with_typical_sizes(part->operands[0]), part->operands[1]);
+      return max(quotient, std::min(kTypicalSize / 2, part->bounds.high));
+    }
     if (part->kind != Kind::kSymbol) return Expr();
     if (!is_integer(part.type())) return cast(Expr(1), part.type());
     return cast(Expr(std::clamp(kTypicalSize, part->bounds.low, part->bounds.high)), part.type());
   });
-  return typical.as_real().value_or(kTypicalSize);
+}
+
+}  // namespace
+
+double estimate(Expr size) {
+  if (size.is_constant()) return *size.as_real();
+  const double typical = with_typical_sizes(size).as_real().value_or(0);
+  return typical != 0 ? typical : static_cast<double>(std::min(kTypicalSize, size->bounds.high));
 }
 
 double cost_of(Expr expr) {
   double cost = 0;
+  std::unordered_map<Expr, double> trips;  // of the loops down to each reduction variable
+  const auto evaluations = [&](Expr part) {
+    double most = 1;
+    for (const Expr variable : part->variables) most = std::max(most, trips[variable]);
+    return most;
+  };
   walk(expr, [&](Expr part) {
-    if (part->kind == Kind::kReduce) {
-      cost += estimate(product(extents_of(variables_of(part)))) * (1 + cost_of(part->operands[0]));
-      return false;
-    }
     if (is_host_scalar(part) || part->kind == Kind::kVariable) return false;
+    double times = evaluations(part);
+    if (part->kind == Kind::kReduce) {
+      times *= estimate(product(extents_of(variables_of(part))));
+      for (const Expr variable : variables_of(part)) trips[variable] = times;
+    }
     if (part->kind != Kind::kApply) {
-      cost += 1;
+      cost += times;
     } else if (!is_index(part)) {
-      cost += info(part->primitive).cost;
+      cost += times * info(part->primitive).cost;
     }
     return true;
   });

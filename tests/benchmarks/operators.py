@@ -102,3 +102,56 @@ add("matmul_tiny_batches", "y = MatMul (x0, x1)", (1000, 4, 4), (1000, 4, 4))
 add("matrix_vector", "y = MatMul (x0, x1)", (1000, 1000), (1000,))
 add("vector_matrix", "y = MatMul (x0, x1)", (1, 1000), (1000, 1000))
 add("gemm_transposed", "y = Gemm <transA = 1> (x0, x1)", (300, 200), (300, 100))
+
+FEATURES = 1, 32, 61, 75
+for name, node, constants in [
+    ("pad_reflect", 'y = Pad <mode = "reflect"> (x0, p)', {"p": [0, 0, 3, 3] * 2}),
+    ("pad_edge", 'y = Pad <mode = "edge"> (x0, p)', {"p": [0, 0, 1, 1] * 2}),
+    (
+        "space_to_depth",
+        "p = Pad (x0, s) y = SpaceToDepth <blocksize = 2> (p)",
+        {"s": [0] * 6 + [1, 1]},
+    ),
+    ("depth_to_space", 'y = DepthToSpace <blocksize = 4, mode = "CRD"> (x0)', {}),
+    ("resize_cubic", 'y = Resize <mode = "cubic"> (x0, , , s)', {"s": [1, 32, 90, 100]}),
+    ("resize_down", 'y = Resize <mode = "nearest"> (x0, , , s)', {"s": [1, 32, 40, 50]}),
+    ("lrn", "y = LRN <size = 5> (x0)", {}),
+    ("group_norm", "y = GroupNormalization <num_groups = 8> (x0, s, s)", {"s": (32,)}),
+    ("prelu", "y = PRelu (x0, s)", {"s": (32, 1, 1)}),
+    ("channel_softmax", "y = Softmax <axis = 1> (x0)", {}),
+    ("channel_argmax", "i = ArgMax <axis = 1> (x0) y = Cast <to = 1> (i)", {}),
+    ("pool_3d", "u = Unsqueeze (x0, a) y = MaxPool <kernel_shape = [2,2,2]> (u)", {"a": [0]}),
+    ("grid_sample", "y = GridSample (x0, g)", {"g": (1, 50, 50, 2)}),
+]:
+    add(name, node, FEATURES, **constants)
+
+MATRIX = 301, 517
+POSITIONS = np.random.default_rng(0).integers(0, 301, MATRIX)
+for name, node, constants in [
+    ("power", "a = Abs (x0) y = Pow (a, p)", {"p": np.float32(1.7)}),
+    ("mish", "y = Mish (x0)", {}),
+    ("elu", "y = Elu (x0)", {}),
+    ("arctangent", "y = Atan (x0)", {}),
+    ("log_softmax", "y = LogSoftmax (x0)", {}),
+    ("where", "c = Less (x0, z) y = Where (c, z, x0)", {"z": (517,)}),
+    ("cumsum_axis0", "y = CumSum (x0, a)", {"a": 0}),
+    ("cumsum_axis1", "y = CumSum (x0, a)", {"a": 1}),
+    ("tile", "y = Tile (x0, r)", {"r": [2, 3]}),
+    ("reverse", "y = Slice (x0, a, b, one, a)", {"a": [-1], "b": [-999], "one": [1]}),
+    ("gather_axis1", "y = Gather <axis = 1> (x0, i)", {"i": POSITIONS[0]}),
+    ("gather_elements", "y = GatherElements (x0, i)", {"i": POSITIONS}),
+    ("scatter_add", 'y = ScatterElements <reduction = "add"> (x0, i, x0)', {"i": POSITIONS}),
+    ("non_zero", "r = Relu (x0) i = NonZero (r) y = Cast <to = 1> (i)", {}),
+    ("sort", "y, i = TopK (x0, k)", {"k": [517]}),
+    ("triangle", "y = Trilu (x0)", {}),
+    ("integers", "i = Cast <to = 7> (x0) s = Mul (i, i) y = Cast <to = 1> (s)", {}),
+    ("doubles", "d = Cast <to = 11> (x0) s = Softmax (d) y = Cast <to = 1> (s)", {}),
+    ("dft", "u = Unsqueeze (x0, a) y = DFT (u, n)", {"a": [2], "n": 512}),
+]:
+    add(name, node, MATRIX, **constants)
+
+for batch in 1, 5:
+    both = 'hidden_size = 100, direction = "bidirectional"'
+    for cell, gates in ("GRU", 300), ("LSTM", 400):
+        weights = {"w": (2, gates, 40), "r": (2, gates, 100)}
+        add(cell.lower(), f"y = {cell} <{both}> (x0, w, r)", (77, batch, 40), **weights)

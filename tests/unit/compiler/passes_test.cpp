@@ -1,5 +1,6 @@
 #include "compiler/passes/passes.h"
 
+#include "compiler/dense/dense.h"
 #include "program_test.h"
 
 namespace onnxc::ir {
@@ -98,6 +99,21 @@ TEST_F(Passes, ConstantsFoldUnlessTheyWouldGrow) {
   ASSERT_TRUE(small->constant);
   EXPECT_EQ(small->constant->elements<float>()[99], 1.0F);
   EXPECT_FALSE(large->constant);
+}
+
+TEST_F(Passes, AProductOfConstantsFolds) {
+  const Tensor y = dense::matmul(full({40, 8}, kFloat32, 2.0), full({8, 50}, kFloat32, 3.0));
+  ASSERT_TRUE(y->foldable);
+  EXPECT_EQ(constant_of(y)->elements<float>()[1999], 48.0F);
+}
+
+TEST_F(Passes, FusionSurvivesManyStridedLayers) {
+  Expr size = new_size("n");
+  for (int layer = 0; layer < 15; ++layer) size = max(floor_div(size - 3, 2) + 1, 0);
+  output(each(each(each(input({size, 8}), kNeg), kExp), kTanh));
+  run(passes::fuse);
+  EXPECT_EQ(node_count(), 1U);
+  EXPECT_GE(estimate(size), 16);
 }
 
 TEST_F(Passes, TheVerifierFindsAUseBeforeItsDefinition) {
