@@ -42,7 +42,7 @@ the next change. An expanded version is compiled from the function that ONNX def
 ## Extensions
 
 ONNX Runtime's quantiser and optimiser write these operators, which are outside the standard.
-[limits.md](limits.md#extensions) lists the inputs and attributes that onnxc refuses.
+[conformance.md](conformance.md#extensions) lists the inputs and attributes that onnxc refuses.
 )");
   for (const std::string& name : frontend::list_extensions()) print_line("- `{}`", name);
   return true;

@@ -1,6 +1,7 @@
 #include "compiler/frontend/convolution.h"
 
 #include "compiler/frontend/kernel_table.h"
+#include "compiler/frontend/parameters.h"
 #include "compiler/frontend/quantized.h"
 
 namespace onnxc::frontend {
@@ -178,10 +179,35 @@ void deform_conv(Op& op) {
   op.set_output(cast(convolve(convolution), w.type()));
 }
 
+// ONNX's function for this operator needs a fixed number of channels.
+void causal_conv_with_state(Op& op) {
+  const Tensor x = op.input(0);
+  const Tensor w = op.input(1);
+  const Tensor bias = op.input(2);
+  require_rank(x, 3, "input");
+  require_shape(w, {x.dim(1), 1, w.dim(-1)}, "weight");
+  if (bias) require_shape(bias, {x.dim(1)}, "bias");
+  const Shape state = with(x.shape(), 2, as_size(w.dim(2) - 1, "the length of the state"));
+  const Tensor past = op.has_input(3) ? op.input(3) : full(state, x.type(), zero_of(x.type()));
+  require_shape(past, state, "past_state");
+  const bool is_gated = read_choice(op, "activation", {"none", "silu", "swish"}) != 0;
+
+  const Tensor history = concat({past, x}, 2);
+  op.set_output(0, compute(x.shape(), x.type(), [&](const Index& i) {
+                  Expr y = sum({w.dim(2)}, [&](const Index& tap) {
+                    return history(i[0], i[1], i[2] + tap[0]) * w(i[1], 0, tap[0]);
+                  });
+                  if (bias) y = y + bias(i[1]);
+                  return is_gated ? y * sigmoid(y) : y;
+                }));
+  op.set_output(1, slice(history, 2, x.dim(2), state[2]));
+}
+
 const Family kConvolution([](KernelTable& table) {
   table.add("Conv", {1, 11, 22}, conv);
   table.add("ConvTranspose", {1, 11, 22}, conv_transpose);
   table.add("DeformConv", {19, 22}, deform_conv);
+  table.add("CausalConvWithState", {27}, causal_conv_with_state);
 });
 
 }  // namespace
