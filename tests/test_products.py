@@ -1,5 +1,6 @@
 """Matrix products and convolutions: what is refused, which kernels run, and bfloat16."""
 
+import numpy as np
 import onnx
 import pytest
 
@@ -11,7 +12,7 @@ from tests.cases import convolutions, harness, products
     [
         (21, "float[2, 3] a, float[4, 5] b", "MatMul(a, b)", "inner dimension"),
         (21, "float[2, 2, 3] a, float[3, 5] b", "Gemm(a, b)", "rank 3"),
-        (6, "float[2, 2] a, float[2] c", "Gemm(a, a, c)", "C has rank 1"),
+        (6, "float[2, 2] a, float[2] c", "Gemm(a, a, c)", "C has shape [2]"),
         (21, "float[2, 3] a", 'Einsum<equation = "ij,jk">(a)', "2 terms for 1 inputs"),
         (21, "float[2, 3] a", 'Einsum<equation = "ijk">(a)', "rank 2"),
         (21, "float[2, 3] a", 'Einsum<equation = "i.">(a)', "letters"),
@@ -52,6 +53,28 @@ def source_of(onnxc, folder, *options):
 def test_the_cases_reach_the_special_kernels(onnxc, tmp_path, generator, kernels):
     source = source_of(onnxc, first_case(generator, tmp_path))
     assert [kernel for kernel in kernels if f"cpu::{kernel}" not in source] == []
+
+
+@pytest.mark.parametrize(
+    ("generator", "text", "count"),
+    [
+        (products.balanced_matmuls, ".balance =", 2),
+        (convolutions.balanced_convs, ".balance =", 3),
+        (products.one_hot_matmuls, "cpu::packed_matmul", 0),
+        (convolutions.quantized_residual_block, "const int32_t* sums", 1),
+    ],
+)
+def test_the_cases_reach_the_rewrites(onnxc, tmp_path, generator, text, count):
+    assert source_of(onnxc, first_case(generator, tmp_path)).count(text) == count
+
+
+@pytest.mark.parametrize("kind", ["sparse", "whole", "infinite"])
+def test_weights_that_pairing_would_harm_are_not_balanced(onnxc, tmp_path, kind):
+    w = harness.uniform(np.random.default_rng(0), 128, 128)
+    w = {"sparse": np.triu(w), "whole": np.rint(99 * w), "infinite": np.where(w > 0.99, np.inf, w)}
+    graph = "g (float[n, 128] x) => (float[] y) { y = MatMul(x, w) }"
+    onnx.save(harness.parse(21, graph, w=w[kind]), tmp_path / "model.onnx")
+    assert ".balance" not in source_of(onnxc, tmp_path)
 
 
 def test_bfloat16_is_accurate_to_its_eight_bits(onnxc, tmp_path):

@@ -10,7 +10,7 @@ using namespace ir;
 namespace {
 
 // Smaller tensors stay in the second-level cache anyway.
-constexpr double kLeastElements = 100'000;
+constexpr double kLeastElements = 128 * 1024;
 
 // The convolution whose result is x, and which nothing else uses.
 std::optional<Conv> sole_source(Tensor x, const Node& reader, const passes::SoleUses& uses) {

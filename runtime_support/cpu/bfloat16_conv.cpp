@@ -16,6 +16,7 @@ using simd::Float;
 
 // Without a dot product, the weights are widened in registers and meet floats.
 struct WidenedMath : FloatMath {
+  static constexpr bool kShortChains = false;
   static constexpr int kSteps = 2;
 
   static HWY_INLINE Float unpack(Float b, int step) {
@@ -32,6 +33,7 @@ struct WidenedMath : FloatMath {
 #ifdef ONNXC_ISA_IS_AVX512
 // As assembly, to spare every file a fourth instruction set.
 struct DotMath : FloatMath {
+  static constexpr bool kShortChains = false;
   static HWY_INLINE Float multiply_add(Float a, Float b, Float sums) {
     asm("vdpbf16ps %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
     return sums;

@@ -32,6 +32,10 @@ inline constexpr int64_t kTileRows = 6;
 // A pass over this many rows of b keeps its strip in the second-level cache.
 inline constexpr int64_t kPassDepth = 1024;
 
+// Rounding errors grow with the length of a chain of float additions. So after about this many, a
+// tile sets its sums aside and starts again from zero.
+inline constexpr int64_t kChainLength = 96;
+
 // Rows are shared evenly between tiles, so that no tile is much shorter than the rest.
 struct Heights {
   Heights(int64_t rows, int64_t most) : count(ceil_div(rows, most)), tall(most) {

@@ -102,11 +102,12 @@ void bottleneck_conv(Context& host, const BottleneckConv& p) {
   const int64_t height = p.depthwise_height.output;
   if (p.shape.batch == 0 || height == 0 || p.depthwise_width.output == 0) return;
   const Bottleneck bottleneck(host, p);
-  // Each range expands again the lines that it shares with the one before it.
-  constexpr int64_t kLeastLines = 4;
+  // Each range expands again the lines that it shares with the one before it, so they are few.
+  constexpr int64_t kLeastLines = 3;
+  const int64_t lines = p.shape.batch * height;
   const int64_t work = p.depthwise_width.output * p.shape.filters * (p.shape.channels + p.filters);
-  const int64_t grain = std::max(kLeastLines, grain_for(work));
-  host.parallel_for(p.shape.batch * height, grain, [&](int64_t line, int64_t end) {
+  const int64_t grain = std::max({kLeastLines, grain_for(work), lines / host.threads()});
+  host.parallel_for(lines, grain, [&](int64_t line, int64_t end) {
     for (int64_t image = line / height; image * height < end; ++image) {
       bottleneck.run(worker_of(host), image, std::max<int64_t>(line - image * height, 0),
                      std::min(end - image * height, height));

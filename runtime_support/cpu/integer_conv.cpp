@@ -17,6 +17,7 @@ using simd::Int;
 // Widens to 16 bits, since the 8-bit multiply-add before VNNI saturates. Four bytes of a row of a
 // become two words: the even ones, then the odd ones.
 struct WidenedMath {
+  static constexpr bool kShortChains = false;
   using Word = int32_t;
   using Halves = hn::ScalableTag<int16_t>;
   static constexpr int kSteps = 2;
@@ -39,6 +40,7 @@ struct WidenedMath {
 
 #ifdef ONNXC_ISA_IS_AVX512
 struct VnniMath {
+  static constexpr bool kShortChains = false;
   using Word = int32_t;
   static constexpr int kSteps = 1;
   static HWY_INLINE Int unpack(Int b, int) { return b; }

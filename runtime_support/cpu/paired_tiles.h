@@ -4,7 +4,7 @@
 // additions and two multiply-adds, which fill four pipes. Every other pair is subtracted instead,
 // as (a0 - b1)(b0 - a1), or else the terms a0 a1 would pile up where a is never negative.
 
-#include "cpu/finish_tile.h"
+#include "cpu/tile_sums.h"
 
 using simd::Float;
 using simd::kLanes;
@@ -197,7 +197,7 @@ class PairedTile {
   static HWY_INLINE void accumulate(PairedPass& pass, Sums& sums) {
     const int64_t paired = pass.steps / kPairPeriod * kPairPeriod;
     const int64_t unpaired = pass.steps - paired;
-    // k counts up to zero, which spares a register.
+
     Pointers a;
     a[0] = opaque(pass.a.data + pass.row * pass.a.stride + pass.first_step + paired);
     HWY_UNROLL(8)
@@ -212,13 +212,23 @@ class PairedTile {
     const int64_t step = pass.ahead_step;
     uintptr_t ahead = pass.ahead;
     int64_t k = -paired;
-    HWY_UNROLL(1)
-    for (; k != 0; k = opaque(k + kPairPeriod), advance(kPairPeriod)) {
-      HWY_UNROLL(3)
-      for (int i = 0; i < 3; ++i, ahead = opaque(ahead + step)) prefetch(ahead);
-      add_three<false>(a, k, b, sums);
-      add_three<true>(a, k, b, sums);
+    Totals<Float, kSums> totals;
+    while (true) {
+      // A pair is one addition.
+      constexpr int64_t kSteps = 3 * kChainLength / 2;
+      static_assert(kSteps % kPairPeriod == 0);
+      const int64_t stop = -k > 3 * kSteps / 2 ? k + kSteps : 0;
+      HWY_UNROLL(1)
+      for (; k != stop; k = opaque(k + kPairPeriod), advance(kPairPeriod)) {
+        HWY_UNROLL(3)
+        for (int i = 0; i < 3; ++i, ahead = opaque(ahead + step)) prefetch(ahead);
+        add_three<false>(a, k, b, sums);
+        add_three<true>(a, k, b, sums);
+      }
+      if (k == 0) break;
+      totals.set_aside(sums);
     }
+    totals.add_to(sums);
     pass.ahead = ahead;
     HWY_UNROLL(1)
     for (; k != unpaired; ++k, advance(1)) {
@@ -263,15 +273,12 @@ void multiply_pairs(const Block<float>& block, int64_t columns, const Pairing& p
   const int64_t steps = round_up(ceil_div(depth, ceil_div(depth, 3 * kPassDepth / 2)), kPairPeriod);
   const Heights heights_by_panels[] = {{block.rows, 8}, {block.rows, 6}};
   const std::span<const float> next = next_rows(block, depth);
-  const auto next_step = [&] {
-    const int64_t periods =
-        ceil_div(columns, 3 * kPanel) * (block.rows / 8) * (depth / kPairPeriod);
-    return static_cast<int64_t>(next.size_bytes()) / (3 * periods);
-  };
+  const int64_t periods =
+      ceil_div(columns, 3 * kPanel) * (block.rows / 8) * ceil_div(depth, kPairPeriod);
   PairedPass pass{.a = a,
                   .panel_stride = block.b.panel_stride,
                   .ahead = reinterpret_cast<uintptr_t>(next.data()),
-                  .ahead_step = std::min(kLine, next_step())};
+                  .ahead_step = std::min(kLine, std::ssize(next) * kLine / kPanel / (3 * periods))};
   for (int64_t done = 0, panels = 0; done < columns; done += panels * kPanel) {
     const int64_t left = (columns - done) / kPanel;
     panels = left == 2 || left == 4 ? 2 : 3;

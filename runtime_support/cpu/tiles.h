@@ -3,10 +3,11 @@
 // A `Math` says how one lane multiplies:
 //   Word                        float or int32_t: the type of the sums, and of memory
 //   kSteps                      words of a row of a that meet one row of b
+//   kShortChains                whether rounding errors in the sums matter
 //   unpack(b, step)             the part of b's words that meets one of them
 //   multiply_add(a, b, sums)
 
-#include "cpu/finish_tile.h"
+#include "cpu/tile_sums.h"
 
 namespace hn = simd::hn;
 
@@ -80,6 +81,7 @@ class Tile {
   static constexpr int kSums = kRows * kVectors;
   // Small tiles split the depth between several sets of sums, to hide the latency of adding.
   static constexpr int kChains = kSums <= 2 ? 4 : kSums <= 6 ? 2 : 1;
+  static constexpr bool kSetsAside = Math::kShortChains && kChains == 1;
   using Sums = Vector[kChains * kSums];
 
   static HWY_INLINE void start(const Word* bias, Sums& sums) {
@@ -126,6 +128,8 @@ class Tile {
     }
     const int64_t ahead_step = strip.ahead_step;
     uintptr_t ahead = strip.ahead;
+    Totals<Vector, kSums> totals;
+    int64_t chain = 0;
     int64_t tap = 0;
     do {
       int64_t k = block.a.tap_offsets[tap];
@@ -134,20 +138,30 @@ class Tile {
         for (; k + kChains * Math::kSteps <= end; ahead += 2 * kChains * ahead_step) {
           if constexpr (kRows > 2) prefetch(ahead);
           HWY_UNROLL(4)
-          for (int chain = 0; chain < kChains; ++chain, k += Math::kSteps, b += block.b.step) {
-            add_row(a, k, b, block.b.panel_stride, sums + chain * kSums);
+          for (int set = 0; set < kChains; ++set, k += Math::kSteps, b += block.b.step) {
+            add_row(a, k, b, block.b.panel_stride, sums + set * kSums);
           }
         }
       }
-      HWY_UNROLL(1)
-      for (; k != end; k += Math::kSteps, b += block.b.step, ahead += 2 * ahead_step) {
-        prefetch(ahead);
-        if constexpr (kSums >= 16) {
-          prefetch(ahead + ahead_step);
+      do {
+        int64_t stop = end;
+        if constexpr (kSetsAside) {
+          if (HWY_UNLIKELY(chain >= kChainLength)) {
+            totals.set_aside(sums);
+            chain = 0;
+          }
+          if (end - k > 3 * kChainLength / 2) stop = k + kChainLength;
+          chain += stop - k;
         }
-        add_row(a, k, b, block.b.panel_stride, sums);
-      }
+        HWY_UNROLL(1)
+        for (; k != stop; k += Math::kSteps, b += block.b.step, ahead += 2 * ahead_step) {
+          prefetch(ahead);
+          if constexpr (kSums >= 16) prefetch(ahead + ahead_step);
+          add_row(a, k, b, block.b.panel_stride, sums);
+        }
+      } while (kSetsAside && k != end);
     } while (++tap < block.a.taps);
+    totals.add_to(sums);
     strip.ahead = ahead;
     HWY_UNROLL(24)
     for (int i = kChains * kSums - 1; i >= kSums; --i) {
@@ -254,6 +268,7 @@ class TiledProduct {
 struct FloatMath {
   using Word = float;
   static constexpr int kSteps = 1;
+  static constexpr bool kShortChains = true;
   static HWY_INLINE simd::Float unpack(simd::Float b, int) { return b; }
   static HWY_INLINE simd::Float multiply_add(simd::Float a, simd::Float b, simd::Float sums) {
     return simd::fma(a, b, sums);

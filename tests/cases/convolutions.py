@@ -94,6 +94,7 @@ LAYERS = [
     (1, 4, 1, 1),
     (2, 1, 3, 16),
     (2, 3, 2, 5),
+    (2, 6, 3, 4),
     (2, 20, 1, 1),
     (2, 3, 1, 2),
     (3, 2, 2, 3),
@@ -129,12 +130,51 @@ def wide_convs(rng):
     ]:
         operands = [g.random(1, 70, *sizes), uniform(rng, 75, 70, *kernel) / 32, uniform(rng, 75)]
         check(g, "Conv", operands, conv, pads=[k // 2 for k in kernel] * 2)
+    for sizes, kernel, dilations in ([(19, 14), 21], [3, 3], [2, 3]), ([(150, 40)], [7], [5]):
+        operands = [g.random(1, 33, *sizes), uniform(rng, 40, 33, *kernel) / 32]
+        check(g, "Conv", operands, conv, dilations=dilations)
     yield g.case("conv_wide")
 
 
 @cases
+def balanced_convs(rng):
+    g = Builder(rng, 22)
+    for kernel, strides in (1, [1, 1]), (1, [2, 2]), (3, [2, 1]):
+        w = uniform(rng, 130, 70, kernel, kernel) / 32
+        operands = [g.random((1, 2), 70, (9, 1), 11), w, uniform(rng, 130)]
+        check(g, "Conv", operands, conv, strides=strides, pads=[kernel // 2] * 4)
+    yield g.case("conv_balanced")
+
+
+@cases
+def quantized_residual_block(rng):
+    """Only the last bytes are an output, so all the rest is the integer product's epilogue."""
+    graph = """block (uint8[n, 20, 9, 11] x) => (int8[n, 9, 11, 20] y) {
+      image = DequantizeLinear(x, x_scale, x_zero)
+      filters = DequantizeLinear(w, w_scale)
+      sums = Conv<pads = [1, 1, 1, 1]>(image, filters)
+      steps = QuantizeLinear(sums, scale, x_zero)
+      rounded = DequantizeLinear(steps, scale, x_zero)
+      total = Add(rounded, image)
+      bytes = QuantizeLinear(total, scale, y_zero)
+      y = Transpose<perm = [0, 2, 3, 1]>(bytes)
+    }"""
+    w, x_zero, y_zero = random_bytes(rng, np.int8, 20, 20, 3, 3), np.uint8(100), np.int8(-9)
+    runs = []
+    for batch in 1, 2:
+        x = random_bytes(rng, np.uint8, batch, 20, 9, 11)
+        steps = requantize(conv_integer(x, w, x_zero, pads=[1] * 4), 2**-10, x_zero)
+        runs.append(
+            ([x], [requantize(steps - 100.0 + (x - 100.0) / 2, 1, y_zero).transpose(0, 2, 3, 1)])
+        )
+    scales = {"x_scale": np.float32(0.5), "w_scale": np.float32(2**-9), "scale": np.float32(1)}
+    model = parse(21, graph, w=w, x_zero=x_zero, y_zero=y_zero, **scales)
+    yield Case("quantized_residual_block", model, runs)
+
+
+@cases
 def bottleneck(rng):
-    graph = """bottleneck (float[n, 8, 40, 37] x) => (float[n, 8, 40, 37] y) {
+    graph = """bottleneck (float[n, 8, 50, 37] x) => (float[n, 8, 50, 37] y) {
       a = Conv(x, expand, bias)
       b = Relu(a)
       c = Conv<group = 72, pads = [1, 1, 1, 1]>(b, depthwise, bias)
@@ -145,7 +185,7 @@ def bottleneck(rng):
     expand, depthwise = uniform(rng, 72, 8, 1, 1), uniform(rng, 72, 1, 3, 3)
     bias, project = uniform(rng, 72), uniform(rng, 8, 72, 1, 1) / 8
     runs = []
-    for x in uniform(rng, 1, 8, 40, 37), uniform(rng, 2, 8, 40, 37):
+    for x in uniform(rng, 1, 8, 50, 37), uniform(rng, 2, 8, 50, 37):
         wide = conv(
             conv(x.astype(float), expand, bias).clip(0), depthwise, bias, group=72, pads=[1] * 4
         )

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from tests.cases.builder import Builder
-from tests.cases.harness import cases, uniform
+from tests.cases.harness import Case, cases, parse, uniform
 
 
 def random_bytes(rng, dtype, *shape):
@@ -54,6 +54,49 @@ def matmuls(rng):
         operands = [g.random(2, (3, 1), 5, dtype=dtype), g.random(5, (4, 9), dtype=dtype)]
         g.check("MatMul", operands, np.matmul)
     yield g.case("matmul_types")
+
+
+@cases
+def balanced_matmuls(rng):
+    """Large enough to pair, with columns of very different sizes and one of zeros."""
+    g = Builder(rng, 13, runs=3)
+    w = uniform(rng, 100, 150) * np.float32(10) ** rng.uniform(-6, -1, 150).astype(np.float32)
+    w[:, 7] = 0
+    x = g.random((40, 1, 13), 100)
+    g.check("MatMul", [x, w], np.matmul)
+    g.check("Gemm", [g.random((13, 70, 0), 100), w, uniform(rng, 150)], gemm)
+    yield g.case("matmul_balanced")
+
+
+@cases
+def one_hot_matmuls(rng):
+    graph = """one_hot (int64[n, 3] keys, float[n, 1] reals) => (float[n, 3, 20] y, float[n, 20] z) {
+      hot = OneHot(keys, depth, values)
+      y = MatMul(hot, w)
+      same = Equal(reals, labels)
+      flags = Cast<to = 1>(same)
+      z = Gemm(flags, w, bias)
+    }"""
+    w, bias, labels = uniform(rng, 70, 20), uniform(rng, 20), np.arange(-3, 67, dtype=np.float32)
+    runs = []
+    for reals in [-3, 66, 67, -4, 0.5, np.nan, np.inf, 9], [5]:
+        keys = rng.integers(-90, 90, (len(reals), 3))
+        reals = np.float32(reals)[:, None]
+        hot = np.where(keys < 0, keys + 70, keys)[..., None] == np.arange(70)
+        runs.append(([keys, reals], [np.float32(2) * hot @ w, (reals == labels) @ w + bias]))
+    constants = {"depth": np.int64(70), "values": np.float32([0, 2]), "labels": labels}
+    yield Case("matmul_one_hot", parse(21, graph, w=w, bias=bias, **constants), runs)
+
+    # These only look like look-ups.
+    g = Builder(rng, 21)
+    keys = g.random((4, 1), 1, dtype=np.int32)
+    infinite = uniform(rng, 5, 3)
+    infinite[2, 1] = np.inf
+    for labels, w in ([0, 1, 1, 3, 4], uniform(rng, 5, 3)), (range(5), infinite):
+        same = g.check("Equal", [keys, np.int32(labels)], np.equal)
+        with np.errstate(invalid="ignore"):
+            g.check("MatMul", [g.check("Cast", [same], np.float32, to=1), w], np.matmul)
+    yield g.case("matmul_not_one_hot")
 
 
 def gemm(a, b, c=0, *, transA=0, transB=0, alpha=1, beta=1, broadcast=1):

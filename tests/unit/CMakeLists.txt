@@ -11,6 +11,7 @@ endfunction()
 
 add_unit_tests(compiler onnxc_compiler)
 add_unit_tests(runtime onnxc::runtime)
+target_include_directories(runtime_tests PRIVATE "${PROJECT_SOURCE_DIR}/runtime_support")
 if(TARGET onnxc::cuda)
   enable_language(CUDA)
   add_unit_tests(cuda onnxc::cuda)

@@ -58,13 +58,13 @@ struct Problem {
   }
 
   template <class Weight>
-  void check(void (*kernel)(Context&, const FloatConv<Weight>&),
-             const std::vector<Weight>& packed) const {
+  void check(void (*kernel)(Context&, const FloatConv<Weight>&), const std::vector<Weight>& packed,
+             const float* balance = nullptr) const {
     SCOPED_TRACE(testing::Message() << p.shape.channels << " channels, " << p.height.kernel << " x "
                                     << p.width.kernel << " on width " << p.width.input);
     const StagedOutput output(rows(), p.shape.filters);
     const auto call =
-        output.attach(FloatConv<Weight>{p.shape, p.height, p.width, p.x, packed.data()});
+        output.attach(FloatConv<Weight>{p.shape, p.height, p.width, p.x, packed.data(), balance});
     with_context(rows() > 300 ? 3 : 1, [&](Context& host) { kernel(host, call); });
     output.expect(2e-4, [&](int64_t row, int64_t filter) { return product(row, filter); });
   }
@@ -130,11 +130,25 @@ void check_integers(Problem& problem) {
   for (int64_t i = 0; i < std::ssize(y); ++i) {
     ASSERT_EQ(y[i], problem.product(i / p.shape.filters, i % p.shape.filters)) << "at " << i;
   }
+  // An epilogue must see each of those sums once.
+  const auto subtract = [&](const int32_t* sums, int64_t row, int64_t row_end, int64_t begin,
+                            int64_t end) {
+    for (; row < row_end; ++row) {
+      for (int64_t n = begin; n < end; ++n) y[row * p.shape.filters + n] -= sums[row * kStrip + n];
+    }
+  };
+  call.epilogue = subtract;
+  with_context(2, [&](Context& host) { integer_conv(host, call); });
+  EXPECT_EQ(std::ranges::count(y, 0), std::ssize(y));
 }
 
 // With float, bfloat16 and integer weights.
 void check_direct(Problem&& problem) {
   problem.check(conv, problem.packed<float>());
+  if (problem.p.shape.groups == 1 && problem.channels > 0) {
+    const Balanced w(problem.w, problem.taps * problem.channels, problem.filters);
+    problem.check(conv, w.panels, w.balance.data());
+  }
   for (std::vector<float>* values : {&problem.x, &problem.w}) {
     for (float& value : *values) value = scalar::cast<float>(scalar::cast<BFloat16>(value));
   }
@@ -150,6 +164,9 @@ TEST_P(ConvKernels, Direct) {
   check_direct({{1, 200, 17}, same(4, 3), same(5, 3)});
   check_direct({{1, 1, 18}, axis(1, 1), axis(100, 32, 16)});
   check_direct({{1, 131, 90}, axis(20, 1), axis(21, 1)});
+  check_direct({{1, 12, 80}, same(13, 3, 2), axis(16, 3, 1, 2, 2, 2)});
+  check_direct({{2, 16, 64}, axis(9, 1, 2), axis(30, 1, 2)});
+  check_direct({{1, 8, 64}, same(1, 3), same(20, 3)});
   check_direct({{0, 4, 4}, same(3, 3), same(3, 3)});
   check_direct({{1, 0, 4}, same(3, 3), same(3, 3)});
 }
@@ -174,6 +191,8 @@ TEST_P(ConvKernels, Depthwise) {
         check_depthwise(channels, same(4, kernel, stride), same(33, kernel, stride));
       }
     }
+    check_depthwise(channels, axis(2, 3, 1, 1, 4, 3), axis(12, 3, 1, 1, 3, 4));
+    check_depthwise(channels, axis(5, 1), axis(20, 5, 2, 1, 0, 1));
     check_depthwise(channels, axis(5, 3, 1, 3, 8, 2), axis(6, 3, 3, 2, 1, 7));
   }
   check_depthwise(130, axis(1, 1), same(500, 3));
@@ -184,7 +203,7 @@ void check_bottleneck(const Problem& first, int64_t kernel, int64_t stride, int 
   const int64_t wide = first.filters;
   Problem middle({batch, wide, wide, wide}, same(first.p.height.output, kernel, stride),
                  same(first.p.width.output, kernel, stride));
-  Problem last({batch, wide, 21}, axis(middle.p.height.output, 1), axis(middle.p.width.output, 1));
+  Problem last({batch, wide, 53}, axis(middle.p.height.output, 1), axis(middle.p.width.output, 1));
   const auto bias = random_floats(2 * wide);
   for (int64_t i = 0; i < std::ssize(middle.x); ++i) {
     middle.x[i] = std::clamp<float>(first.product(i / wide, i % wide) + bias[i % wide], 0, 2);
@@ -193,14 +212,16 @@ void check_bottleneck(const Problem& first, int64_t kernel, int64_t stride, int 
     last.x[i] =
         std::clamp<float>(middle.product(i / wide, i % wide) + bias[wide + i % wide], -1, 1);
   }
-  const std::vector<float> w[] = {first.packed<float>(), middle.by_tap(), last.packed<float>()};
+  const Balanced expanding(first.w, first.taps * first.channels, wide);
+  const Balanced projecting(last.w, wide, last.filters);
+  const std::vector<float> w[] = {expanding.panels, middle.by_tap(), projecting.panels};
   const StagedOutput output(last.rows(), last.filters);
   const BottleneckConv call{first.p.shape,
                             first.p.height,
                             first.p.width,
                             first.p.x,
                             w[0].data(),
-                            nullptr,
+                            expanding.balance.data(),
                             &bias[0],
                             0,
                             2,
@@ -211,13 +232,14 @@ void check_bottleneck(const Problem& first, int64_t kernel, int64_t stride, int 
                             -1,
                             1,
                             last.filters,
-                            w[2].data()};
+                            w[2].data(),
+                            projecting.balance.data()};
   with_context(threads, [&](Context& host) { bottleneck_conv(host, output.attach(call)); });
   output.expect(1e-4, [&](int64_t row, int64_t filter) { return last.product(row, filter); });
 }
 
 TEST_P(ConvKernels, Bottleneck) {
-  check_bottleneck({{2, 8, 40}, axis(37, 1), axis(50, 1)}, 3, 1, 3);
+  check_bottleneck({{2, 8, 50}, axis(37, 1), axis(50, 1)}, 3, 1, 3);
   check_bottleneck({{2, 3, 32}, same(30, 3, 2), same(41, 3, 2), true}, 3, 2, 1);
   check_bottleneck({{1, 5, 19}, axis(23, 1), axis(9, 1)}, 5, 1, 1);
   check_bottleneck({{1, 5, 19}, axis(9, 1), axis(200, 1)}, 1, 3, 1);
@@ -261,13 +283,18 @@ void check_winograd(void (*kernel)(Context&, const Conv&), int rows, int columns
 }
 
 TEST_P(ConvKernels, Winograd) {
-  for (const Problem& problem : {Problem({2, 19, 21}, same(7, 3), axis(10, 3, 1, 1, 0, 2)),
-                                 Problem({1, 16, 70}, same(30, 3), same(33, 3))}) {
+  for (const Problem& problem :
+       {Problem({2, 19, 21}, same(7, 3), axis(10, 3, 1, 1, 0, 2)),
+        Problem({1, 16, 70}, same(30, 3), same(33, 3)),
+        Problem({2, 16, 16}, axis(13, 3, 1, 2, 2, 2), axis(29, 3, 1, 3, 0, 1))}) {
     check_winograd(winograd_conv_2x2, 4, 4, problem);
     check_winograd(winograd_conv_4x4, 6, 6, problem);
   }
   for (const int kernel : {3, 5, 7}) {
-    check_winograd(winograd_conv_1d, 1, 8, {{2, 17, 35}, axis(2, 1), same(53, kernel)});
+    for (const int dilation : {1, 2, 12}) {
+      check_winograd(winograd_conv_1d, 1, winograd_line_points(kernel),
+                     {{2, 17, 35}, axis(2, 1), axis(233, kernel, 1, dilation, 9, 5)});
+    }
   }
 }
 

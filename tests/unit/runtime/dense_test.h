@@ -1,7 +1,9 @@
 #pragma once
 
+#include <algorithm>
 #include <cmath>
 #include <functional>
+#include <numeric>
 #include <random>
 #include <vector>
 
@@ -43,6 +45,34 @@ std::vector<T> in_panels(const T* b, int64_t depth, int64_t columns) {
   }
   return packed;
 }
+
+// A dense b[depth, columns] balanced and in panels, with its Balance.
+struct Balanced {
+  Balanced(std::vector<float> b, int64_t depth, int64_t columns) : balance(2 * columns + depth) {
+    float* energies = &balance[2 * columns];
+    for (int64_t n = 0; n < columns; ++n) {
+      const auto at = [&](int64_t k) -> float& { return b[k * columns + n]; };
+      double squares = 0;
+      for (int64_t k = 0; k < depth; ++k) squares += at(k) * at(k) / static_cast<double>(depth);
+      balance[n] =
+          static_cast<float>(std::exp2(std::round(std::log2(squares) / 2)) / kBalancedSize);
+      for (int64_t k = 0; k < depth; ++k) {
+        at(k) /= balance[n];
+        energies[k] += at(k) * at(k);
+      }
+      for (int64_t k = 0; k + kPairPeriod <= depth; k += kPairPeriod) {
+        balance[columns + n] += at(k + 3) * at(k + 4) - at(k) * at(k + 1);
+      }
+    }
+    const float mean =
+        std::accumulate(energies, energies + depth, 0.0f) / static_cast<float>(depth);
+    for (int64_t k = 0; k < depth; ++k) energies[k] /= mean;
+    panels = in_panels(b.data(), depth, columns);
+  }
+
+  std::vector<float> balance;
+  std::vector<float> panels;
+};
 
 // An output of rows by columns that uses every stage after the product. Its epilogue negates, so
 // an element that it misses or meets twice comes out wrong.

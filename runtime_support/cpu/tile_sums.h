@@ -1,6 +1,38 @@
-// Stores a tile of sums as a Result asks. Include it inside a section of each_isa.h.
+// What the kinds of tile do alike with their sums. Include it inside a section of each_isa.h.
 
-// The bias is added here only with scales; else the sums started from it.
+// The sums of a tile's earlier chains, in memory; see kChainLength.
+template <class Vector, int kCount>
+class Totals {
+ public:
+  HWY_INLINE void set_aside(Vector* sums) {
+    add_to(sums);
+    Word* to = opaque(words_);
+    HWY_UNROLL(24)
+    for (int i = 0; i < kCount; ++i) {
+      simd::hn::Store(sums[i], Tag(), to + i * simd::kLanes);
+      sums[i] = simd::hn::Zero(Tag());
+    }
+    stored_ = to;
+  }
+
+  HWY_INLINE void add_to(Vector* sums) const {
+    if (stored_ == nullptr) return;
+    HWY_UNROLL(24)
+    for (int i = 0; i < kCount; ++i) {
+      sums[i] = simd::hn::Add(sums[i], simd::hn::Load(Tag(), stored_ + i * simd::kLanes));
+    }
+  }
+
+ private:
+  using Tag = simd::hn::DFromV<Vector>;
+  using Word = simd::hn::TFromD<Tag>;
+
+  alignas(64) Word words_[kCount * simd::kLanes];
+  const Word* stored_ = nullptr;
+};
+
+// Stores a tile as the Result asks. The bias is added here only with scales; else the sums started
+// from it.
 template <int kRows, int kVectors, class Word, class Vector>
 HWY_INLINE void finish_tile(const Result<Word>& result, int64_t row, int64_t column, Vector* sums) {
   namespace hn = simd::hn;
