@@ -11,7 +11,7 @@ def scores_of(q, k):
 
 
 def weigh(scores, v):
-    return softmax(scores) @ v.repeat(scores.shape[1] // v.shape[1], 1)
+    return np.nan_to_num(softmax(scores)) @ v.repeat(scores.shape[1] // v.shape[1], 1)
 
 
 def by_heads(x, heads):
@@ -70,7 +70,7 @@ def attention_masks(rng):
     feeds = []
     for s, t, d in (3, 7, 4), (9, 2, 19):
         mask = rng.random((4, s, t)) < 0.6
-        mask[..., 0] = True
+        mask[1, 2] = False  # a query with no key
         feeds.append([uniform(rng, 2, 4, s, d), uniform(rng, 2, 2, t, d), mask, np.array([1, t])])
     inputs = "float[2, 4, s, d] q, float[2, 2, t, d] k, bool[4, s, t] m, int64[2] n"
     yield formula_case("attention_masks", 24, inputs, nodes, feeds)

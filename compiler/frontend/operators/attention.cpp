@@ -124,7 +124,10 @@ std::array<Tensor, 5> attend_in_stages(const dense::Attention& attention, double
   });
   const auto add = [](Expr score, Expr bias) { return score + bias; };
   const Tensor masked = attention.bias ? map(capped, attention.bias, type, add) : capped;
-  const Tensor weights = dense::softmax(masked, 3);
+  Tensor weights = dense::softmax(masked, 3);
+  if (attention.zeroes_nan_rows) {
+    weights = map(weights, type, [](Expr weight) { return select(ne(weight, weight), 0, weight); });
+  }
   return {scaled, capped, masked, weights, dense::matmul(weights, attention.v)};
 }
 
@@ -161,6 +164,8 @@ void lower_attention(Op& op) {
                              .k = reshape(cast(k, type), with(keys, 3, q.dim(3))),
                              .v = reshape(cast(v, type), with(keys, 3, v.dim(3)))};
   set_scale(op, attention);
+  // A query that a mask leaves no key, as in a batch padded on the left, attends to nothing.
+  attention.zeroes_nan_rows = op.has_input(3) || op.has_input(6);
   if (const Tensor bias = masking_bias(op, with(q.shape(), 3, k.dim(2)), type)) {
     attention.bias = broadcast_to(groups.fold_bias(bias), with(attention.q.shape(), 3, k.dim(2)));
   }
