@@ -22,6 +22,27 @@ constexpr int64_t kMinPackedElements = 1 << 16;
 // With this many results, a thread for each fills the GPU.
 constexpr int64_t kPlentyOfRows = 1 << 17;
 
+// A transpose's threads go tile by tile, so that a warp uses all of each 32-byte sector that it
+// reads or writes.
+constexpr int64_t kTileRows = 32;
+constexpr int64_t kTilePacks = 4;
+
+// The outer loop along which a load runs through memory, when the innermost loop jumps through it.
+Expr transposed_loop(const LoopNest& nest) {
+  const Expr inner = nest.loops.back();
+  if (estimate(extent_of(inner)) < kTileRows) return {};
+  for (const Expr load : find_all(nest.value, Kind::kLoad)) {
+    const Expr offset = offset_of(load);
+    const Expr stride = stride_of(offset, inner);
+    if (!stride || estimate(stride) < kTileRows) continue;
+    for (const Expr loop : nest.loops) {
+      if (loop != inner && has_unit_stride(offset, loop) && estimate(extent_of(loop)) >= kTileRows)
+        return loop;
+    }
+  }
+  return {};
+}
+
 // The loads that every evaluation of `body` makes, and that run along memory with `variable`.
 Exprs streaming_loads(Expr body, Expr variable) {
   Exprs loads;
@@ -95,12 +116,15 @@ class Schedule {
     if (!has_unit_stride(nest_.offset, inner) || (is_ragged && estimate(extent) < 4.0 * size)) {
       return false;
     }
-    const Index outer = subrange(nest_.loops, 0, static_cast<int>(nest_.loops.size()) - 1);
+    Index outer = subrange(nest_.loops, 0, static_cast<int>(nest_.loops.size()) - 1);
     const Expr packs = ceil_div(extent, size);
-    const Expr count = count_of(outer) * packs;
+    const Expr across = loads.empty() ? transposed_loop(nest_) : Expr();
+    if (across) std::erase(outer, across);
+    const Expr count = count_of(outer) * (across ? tiled_count(across, packs) : packs);
     printer_.for_each("cuda::for_each_thread", count, [&](const std::string& item) {
-      body_.line("const int64_t first = {} * {};", printer_.split_off(item, packs, outer.empty()),
-                 size);
+      const std::string pack = across ? enter_tile(item, across, packs, outer.empty())
+                                      : printer_.split_off(item, packs, outer.empty());
+      body_.line("const int64_t first = {} * {};", pack, size);
       printer_.bind_position(item, outer);
       const std::string rest =
           text("scalar::min<int64_t>({}, {} - first)", size, printer_.print(extent));
@@ -109,6 +133,26 @@ class Schedule {
     });
     launch_threads(count);
     return true;
+  }
+
+  static Expr tiled_count(Expr across, Expr packs) {
+    return ceil_div(extent_of(across), kTileRows) * ceil_div(packs, kTilePacks) *
+           (kTileRows * kTilePacks);
+  }
+
+  // Takes a place in a tile, and the tile's own, off `item`. Binds `across` and returns the pack.
+  std::string enter_tile(const std::string& item, Expr across, Expr packs, bool is_outermost) {
+    const Expr rows = extent_of(across);
+    const std::string pack = printer_.split_off(item, kTilePacks, false);
+    const std::string row = printer_.split_off(item, kTileRows, false);
+    const std::string right = printer_.split_off(item, ceil_div(packs, kTilePacks), false);
+    const std::string down = printer_.split_off(item, ceil_div(rows, kTileRows), is_outermost);
+    body_.line("const int64_t pack = {} * {} + {};", right, kTilePacks, pack);
+    body_.line("const int64_t row = {} * {} + {};", down, kTileRows, row);
+    const std::string pack_count = printer_.print(packs);
+    body_.line("if (pack >= {} || row >= {}) return;", pack_count, printer_.print(rows));
+    printer_.bind(across, "row");
+    return "pack";
   }
 
   // Computes the `count` elements from position `first` of the innermost loop.

@@ -61,14 +61,34 @@ const Sequence* Context::input_sequence(int position) {
   const onnxc_value& given = host().given_input(position);
   if (given.kind != ONNXC_SEQUENCE || sequence->size() > 0) return sequence;
   const size_t element_bytes = size_of(static_cast<ElementType>(given.type));
+  // Small tensors that will be neighbours on the GPU travel together, as each copy costs 2 us.
+  constexpr size_t kMaxGatheredBytes = 1 << 18;
+  std::vector<char>& gathered = state_.gathered;
+  char* target = nullptr;
+  const auto send = [&] {
+    state_.upload(target, gathered.data(), gathered.size());
+    gathered.clear();
+  };
+  gathered.clear();
   for (const onnxc_value& tensor : std::span(given.tensors, given.length)) {
     const size_t bytes = checked_bytes(element_bytes, tensor.shape, tensor.rank);
     if (tensor.memory == ONNXC_DEVICE && bytes > 0) {
       sequence->append_borrowed(tensor.data, element_bytes, tensor.shape, tensor.rank);
-    } else {
-      state_.upload(sequence->append(element_bytes, tensor.shape, tensor.rank), tensor.data, bytes);
+      continue;
     }
+    auto* const to = static_cast<char*>(sequence->append(element_bytes, tensor.shape, tensor.rank));
+    if (bytes > kMaxGatheredBytes) {
+      state_.upload(to, tensor.data, bytes);
+      continue;
+    }
+    if (to != target + gathered.size() || gathered.size() > kMaxGatheredBytes) {
+      send();
+      target = to;
+    }
+    const auto* const from = static_cast<const char*>(tensor.data);
+    gathered.insert(gathered.end(), from, from + bytes);
   }
+  send();
   return sequence;
 }
 

@@ -83,6 +83,7 @@ struct Context::State {
   PinnedArena bounce;              // for this run's small transfers
   PinnedArena* uploads = &bounce;  // or a graph's own, while it is recorded
   std::vector<Download> downloads;
+  std::vector<char> gathered;  // tensors of an input sequence, for one upload
   PinnedArena signal_memory;
   Signals* signals;
   DeviceMemory fault_claim;

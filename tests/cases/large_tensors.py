@@ -29,6 +29,17 @@ def streaming(rng):
 
 
 @cases
+def transposes(rng):
+    model = Builder(rng, 21, runs=3)
+    for dtype in np.uint8, np.float16, np.float32, np.float64:
+        x = model.random((2, 1, 3), (67, 1, 32), (45, 130, 0), dtype=dtype)
+        for perm in [0, 2, 1], [2, 1, 0]:
+            model.check("Transpose", [x], lambda x, perm=perm: x.transpose(perm), perm=perm)
+    model.check("Transpose", [model.random(259, 257)], np.transpose)
+    yield model.case("transposes")
+
+
+@cases
 def shared_reductions(rng):
     model = Builder(rng, 21, runs=4)
     x = model.random((1, 7, 300, 2), (17, 33, 2, 0), (5000, 130, 64, 40))

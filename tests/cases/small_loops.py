@@ -44,7 +44,7 @@ def one_block(rng):
 
 @cases
 def many_blocks(rng):
-    """Each trip reads what other blocks wrote, and the data says when to stop and which way to go."""
+    """Each trip reads what other blocks wrote, and the data decides the branch and the end."""
     model = parse(
         21,
         """g (int32[N] x, int32 limit) => (int32[N] y, int64 count) {

@@ -239,6 +239,7 @@ int main() {
     std::puts(model.status().message());
     return 77;
   }
+  std::setvbuf(stdout, nullptr, _IOLBF, 0);  // a run that hangs is killed
   cudaStream_t stream = nullptr;
   cudaStreamCreateWithFlags(&stream, cudaStreamNonBlocking);
   warm_runs_are_one_graph_and_one_wait();

@@ -82,9 +82,8 @@ def measure(name: str, library: Path) -> None:
     copy = seconds_in_pytorch(lambda: target.copy_(source))
     peer = seconds_in_pytorch(lambda: kernel.reference(*inputs))
     own = median_seconds(runtime.call, SECONDS)
-    print(
-        f"| {name} | {own * 1e6:,.0f} | {peer * 1e6:,.0f} | {copy * 1e6:,.0f} | {copy / own:.0%} |"
-    )
+    times = " | ".join(f"{seconds * 1e6:,.0f}" for seconds in (own, peer, copy))
+    print(f"| {name} | {times} | {copy / own:.0%} |")
 
 
 def main() -> None:
