@@ -39,8 +39,8 @@ std::optional<Boundary> outermost_boundary(Expr value, Expr variable) {
   std::optional<Boundary> found;
   walk(value, [&](Expr part) {
     if (found || !depends_on(part, variable) || part->kind == Kind::kReduce) return false;
-    if (part->kind != Kind::kSelect) return part->has_load;
-    if (part->has_load) found = boundary_in(part->operands[0], variable);
+    if (part->kind != Kind::kSelect) return part->has_load || is_index(part);
+    if (part->has_load || is_index(part)) found = boundary_in(part->operands[0], variable);
     return false;  // conditions within its sides may rely on this one
   });
   return found;

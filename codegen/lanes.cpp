@@ -29,8 +29,8 @@ bool has_vector_form(Expr expr) {
   if (is_comparison(primitive) || among({kMin, kMax})) return true;
   // Narrow integers wrap around, which float lanes would not.
   if (is_integer(type)) return bit_width(type) >= 32 && among({kAdd, kSub, kMul});
-  return among({kNeg, kAbs, kFloor, kCeil, kRound, kSqrt, kExp, kExpm1, kLog, kLog1p, kSigmoid,
-                kErf, kTanh, kSin, kCos, kAdd, kSub, kMul, kDiv});
+  return among({kNeg, kAbs,  kFloor, kCeil, kRound, kSqrt, kExp,  kExpm1, kLog, kLog1p, kSigmoid,
+                kErf, kTanh, kSin,   kCos,  kAtan,  kAsin, kAcos, kAdd,   kSub, kMul,   kDiv});
 }
 
 // Whether evaluating it where a select did not choose it would do no harm.
@@ -120,18 +120,34 @@ Expr stored_lanes(Expr value) {
   return select(eq(x, x), clamp(x, range.low, range.high), 0);
 }
 
+Exprs costly_parts(Expr expr, Expr variable) {
+  constexpr double kWorthSpilling = 10;
+  Exprs found;
+  walk(expr, [&](Expr part) {
+    if (!depends_on(part, variable) || part->kind == Kind::kVariable) return false;
+    if (part.type() == kFloat32 && runs_in_lanes(part, variable)) {
+      if (cost_of(part) >= kWorthSpilling && worth_vectorizing(part, variable))
+        found.push_back(part);
+      return false;
+    }
+    return part->kind != Kind::kSelect && part->kind != Kind::kReduce;
+  });
+  return found;
+}
+
 bool worth_vectorizing(Expr expr, Expr variable) {
   // nvcc cannot parse Highway, and a CUDA model leaves the host little to compute.
   if (Program::current().options.target == Target::kCuda) return false;
+  if (estimate(extent_of(variable)) < 4) return false;
   expr = stored_lanes(expr);
-  if (expr.type() != kFloat32 || estimate(extent_of(variable)) < 4) return false;
+  if (expr.type() != kFloat32) return !costly_parts(expr, variable).empty();
   double gained = 1;
   double by_lane = 0;
   Exprs spans;  // conditions that are worked out once for all lanes
   walk(expr, [&](Expr part) {
     if (!depends_on(part, variable) || std::ranges::count(spans, part) > 0) return false;
     if (!runs_in_lanes(part, variable)) {
-      by_lane += 3;
+      by_lane += costly_parts(part, variable).empty() ? 3 : 0;
       return false;
     }
     if (part->kind == Kind::kApply) gained += info(part->primitive).cost;

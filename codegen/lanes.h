@@ -23,6 +23,9 @@ ir::Expr quantized_steps(ir::Expr cast);
 // The floats that a store converts to the type of `value`, or `value` if there are none.
 ir::Expr stored_lanes(ir::Expr value);
 
+// Of an expression that goes one lane at a time, the parts that all lanes should compute first.
+ir::Exprs costly_parts(ir::Expr expr, ir::Expr variable);
+
 // Whether evaluating `expr` in lanes is possible and pays.
 bool worth_vectorizing(ir::Expr expr, ir::Expr variable);
 

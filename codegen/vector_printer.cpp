@@ -195,26 +195,40 @@ std::string VectorPrinter::spell_reduction(Expr reduction) {
   return total;
 }
 
-std::string VectorPrinter::spell_by_lane(Expr expr) {
+void VectorPrinter::store_by_lane(const std::string& array, Expr expr, Type type) {
   Writer& writer = scalar_.writer();
-  const std::string lanes = scalar_.environment().fresh_name("lanes");
-  writer.line("float {}[simd::kLanes] = {{}};", lanes);
-  const std::string count = count_.empty() ? "simd::kLanes" : count_;
   const Expr lane = new_variable(kMaxLanes);
-  const Expr element = cast(substitute(expr, {variable_}, {variable_ + lane}), kFloat32);
-  scalar_.loop(
-      lane,
-      [&] {
-        const std::string value = scalar_.print(element);
-        writer.line("{}[{}] = {};", lanes, scalar_.print(lane), value);
-      },
-      span_.empty() ? "0" : span_ + ".begin", span_.empty() ? count : span_ + ".end");
+  const auto in_lane = [&](Expr part) { return substitute(part, {variable_}, {variable_ + lane}); };
+  std::vector<std::pair<Expr, std::string>> spilled;
+  for (const Expr part : costly_parts(expr, variable_)) {
+    const std::string lanes = scalar_.environment().fresh_name("lanes");
+    writer.line("float {}[simd::kLanes];", lanes);
+    writer.line("simd::store({}, {});", lanes, print(part));
+    spilled.emplace_back(in_lane(part), lanes);
+  }
+  const std::string count = count_.empty() ? "simd::kLanes" : count_;
+  const auto each = [&] {
+    for (const auto& [part, lanes] : spilled) {
+      scalar_.bind(part, text("{}[{}]", lanes, scalar_.print(lane)));
+    }
+    const std::string value = scalar_.print(cast(in_lane(expr), type));
+    writer.line("{}[{}] = {};", array, scalar_.print(lane), value);
+  };
+  scalar_.loop(lane, each, span_.empty() ? "0" : span_ + ".begin",
+               span_.empty() ? count : span_ + ".end");
+}
+
+std::string VectorPrinter::spell_by_lane(Expr expr) {
+  const std::string lanes = scalar_.environment().fresh_name("lanes");
+  scalar_.writer().line("float {}[simd::kLanes] = {{}};", lanes);
+  store_by_lane(lanes, expr, kFloat32);
   const std::string vector = text("simd::load({})", lanes);
   return expr.type() == kBool ? to_mask(vector) : vector;
 }
 
 void VectorPrinter::store(const std::string& address, Expr value) {
   const Expr lanes = stored_lanes(value);
+  if (lanes.type() != kFloat32) return store_by_lane("(" + address + ")", value, value.type());
   if (lanes != value) scalar_.will_print_instead(lanes);
   scalar_.writer().line("simd::store({});", with_count(address + ", " + print(lanes)));
 }

@@ -32,6 +32,7 @@ class VectorPrinter {
   std::string spell_span(ir::Expr select);
   std::string spell_reduction(ir::Expr reduction);
   std::string spell_by_lane(ir::Expr expr);
+  void store_by_lane(const std::string& array, ir::Expr expr, ir::Type type);
   std::string fold_into(const std::string& total, ir::Expr reduction);
   std::string with_count(const std::string& arguments) const;
 

@@ -3,14 +3,13 @@
 namespace onnxc::frontend {
 
 Expr fold_position(Expr position, Expr size, Border border) {
-  if (border == Border::kConstant || border == Border::kEdge) return clamp(position, 0, size - 1);
-  Expr folded = floor_mod(position, size);
-  if (border != Border::kWrap) {
+  Expr folded = border == Border::kWrap ? floor_mod(position, size) : clamp(position, 0, size - 1);
+  if (border == Border::kReflect || border == Border::kSymmetric) {
     const Expr mirror = border == Border::kReflect ? 2 * size - 2 : 2 * size - 1;
     const Expr phase = floor_mod(position, border == Border::kReflect ? max(mirror, 1) : 2 * size);
     folded = min(phase, mirror - phase);
   }
-  // Most positions are inside, and skip the division.
+  // Most positions are inside, where a loop can run as a plain copy.
   return select(position >= 0 && position < size, position, folded);
 }
 

@@ -144,8 +144,6 @@ for name, node, constants in [
     ("non_zero", "r = Relu (x0) i = NonZero (r) y = Cast <to = 1> (i)", {}),
     ("sort", "y, i = TopK (x0, k)", {"k": [517]}),
     ("triangle", "y = Trilu (x0)", {}),
-    ("integers", "i = Cast <to = 7> (x0) s = Mul (i, i) y = Cast <to = 1> (s)", {}),
-    ("doubles", "d = Cast <to = 11> (x0) s = Softmax (d) y = Cast <to = 1> (s)", {}),
     ("dft", "u = Unsqueeze (x0, a) y = DFT (u, n)", {"a": [2], "n": 512}),
 ]:
     add(name, node, MATRIX, **constants)

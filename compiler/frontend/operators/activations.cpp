@@ -28,7 +28,12 @@ Expr swish(Op& op, Expr x) { return x * sigmoid(x * op.real("alpha")); }
 
 // log(1 + exp(x)) in a form that neither overflows nor loses small results.
 Expr softplus(Op&, Expr x) { return max(x, 0) + log1p(exp(-abs(x))); }
-Expr mish(Op& op, Expr x) { return x * tanh(softplus(op, x)); }
+// tanh(log(1 + e)) = n / (n + 2), where n = e (e + 2). Past 20 it is 1 even in float64.
+Expr mish(Op&, Expr x) {
+  const Expr e = exp(min(x, 20));
+  const Expr n = e * (e + 2);
+  return x * (n / (n + 2));
+}
 
 Expr celu(Op& op, Expr x) {
   const double alpha = op.real("alpha");

@@ -20,6 +20,9 @@
   X(erf, std::erf(x))                \
   X(sin, std::sin(x))                \
   X(cos, std::cos(x))                \
+  X(atan, std::atan(x))              \
+  X(asin, std::asin(x))              \
+  X(acos, std::acos(x))              \
   X(round, std::nearbyint(x))        \
   X(floor, std::floor(x))            \
   X(ceil, std::ceil(x))

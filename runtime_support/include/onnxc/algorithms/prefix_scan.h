@@ -36,23 +36,17 @@ struct Product {
   ONNXC_HOST_DEVICE T operator()(T a, T b) const { return scalar::mul(a, b); }
 };
 
-// Scans up to kColumns neighbouring lines side by side, so that they share their cache lines.
-template <class T, class Combine, int kColumns>
-struct ScanLines {
+template <class T, class Combine>
+struct ScanLine {
   PrefixScan<T> scan;
 
-  ONNXC_HOST_DEVICE void operator()(int64_t block, int64_t group, int64_t) const {
-    const int64_t first = group * kColumns;
-    const int64_t columns = kColumns == 1 ? 1 : scalar::min<int64_t>(kColumns, scan.inner - first);
-    T totals[kColumns];
-    for (T& total : totals) total = Combine::kIdentity;
+  ONNXC_HOST_DEVICE void operator()(int64_t block, int64_t column, int64_t) const {
+    T total = Combine::kIdentity;
     for (int64_t step = 0; step < scan.length; ++step) {
-      const int64_t start = scan.offset(block, step, first);
-      for (int64_t k = 0; k < columns; ++k) {
-        const T before = totals[k];
-        totals[k] = Combine()(before, scan.x[start + k]);
-        scan.y[start + k] = scan.exclusive ? before : totals[k];
-      }
+      const int64_t at = scan.offset(block, step, column);
+      const T before = total;
+      total = Combine()(before, scan.x[at]);
+      scan.y[at] = scan.exclusive ? before : total;
     }
   }
 };

@@ -160,5 +160,23 @@ HWY_INLINE Float erf(Float x) {
   return hn::CopySign(detail::exp2_minus<1>(mul(t, series)), x);
 }
 
+HWY_INLINE Float atan(Float x) {
+  const Mask steep = less(splat(1), abs(x));
+  const Float t = select(steep, div(splat(1), abs(x)), abs(x));
+  const Float square = mul(t, t);
+  const Float series =
+      detail::polynomial(square, 0.00292068604f, -0.016367905f, 0.0432118265f, -0.0755221164f,
+                         0.106660035f, -0.142110551f, 0.199937728f, -0.333331527f);
+  const Float angle = fma(mul(square, series), t, t);
+  return hn::CopySign(select(steep, sub(splat(1.57079637f), angle), angle), x);
+}
+
+HWY_INLINE Float asin(Float x) {
+  return atan(div(x, sqrt(mul(sub(splat(1), x), add(splat(1), x)))));
+}
+HWY_INLINE Float acos(Float x) {
+  return mul(splat(2), atan(sqrt(div(sub(splat(1), x), add(splat(1), x)))));
+}
+
 HWY_INLINE Float sin(Float x) { return detail::sinusoid<false>(x); }
 HWY_INLINE Float cos(Float x) { return detail::sinusoid<true>(x); }

@@ -66,7 +66,7 @@ void prefix_scan(Context& device, const algorithms::PrefixScan<T>& scan) {
   constexpr int64_t kShortLine = 32;
   constexpr int64_t kManyColumns = 1024;
   if (scan.length <= kShortLine || scan.inner >= kManyColumns) {
-    ForEach{device}(scan.outer, scan.inner, 1, algorithms::ScanLines<T, Combine, 1>{scan});
+    ForEach{device}(scan.outer, scan.inner, 1, algorithms::ScanLine<T, Combine>{scan});
     return;
   }
   // Each level has at most half the tiles of the one below.
