@@ -5,12 +5,20 @@ from pathlib import Path
 import pytest
 
 from tests import models
-from tests.command import Onnxc
+from tests.command import HAS_GPU, Onnxc
 
 
 @pytest.fixture(scope="session")
 def onnxc() -> Onnxc:
     return Onnxc()
+
+
+@pytest.fixture(scope="session", params=["cpu", "cuda"])
+def target(request, onnxc) -> str:
+    """Each target that this machine can run."""
+    if request.param == "cuda" and not (HAS_GPU and onnxc.has_cuda):
+        pytest.skip("needs a GPU and the CUDA runtime")
+    return request.param
 
 
 @pytest.fixture(scope="session")

@@ -1,15 +1,11 @@
 """The project's own cases, in tests/cases, on both targets."""
 
-import shutil
 import subprocess
 import sys
 
 import pytest
 
-from tests.command import ROOT
-
-# One case from each family is enough where CUDA code can be built but not run.
-HAS_GPU = shutil.which("nvidia-smi") is not None
+from tests.command import HAS_GPU, ROOT
 
 
 @pytest.fixture(scope="module")
@@ -28,9 +24,12 @@ def test_cpu(onnxc, folders):
 
 
 def test_cuda(onnxc, folders):
-    if not (onnxc.prefix / "lib/libonnxc_cuda.a").exists():
+    """One case from each family is enough where CUDA code can be built but not run."""
+    if not onnxc.has_cuda:
         pytest.skip("onnxc was built without CUDA")
     cases = [case for family in folders for case in (family if HAS_GPU else family[:1])]
     verdict = onnxc.verify(*cases, "--atol", "1e-5", "--target", "cuda")
     assert verdict.failures == {}
-    assert (verdict.passed if HAS_GPU else verdict.passed + verdict.skipped) == len(cases)
+    assert (verdict.passed if HAS_GPU else verdict.skipped) == len(cases)
+    if not HAS_GPU:
+        pytest.skip("compiled and linked, but there is no GPU")

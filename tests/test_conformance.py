@@ -19,8 +19,8 @@ def exceptions():
     return {line.split(":")[0] for line in lines if not line.startswith("#")}
 
 
-def test_only_the_listed_cases_fail(onnxc):
-    verdict = onnxc.verify(*SUITES)
+def test_only_the_listed_cases_fail(onnxc, target):
+    verdict = onnxc.verify(*SUITES, "--target", target)
     listed = exceptions()
     assert {case: why for case, why in verdict.failures.items() if case not in listed} == {}
     assert listed - verdict.failures.keys() == set(), "these pass now"

@@ -65,13 +65,13 @@ FAILURES = {
 }
 
 
-def test_run_time_errors(onnxc, tmp_path):
+def test_run_time_errors(onnxc, target, tmp_path):
     folders = []
     for name, (graph, inputs, _) in FAILURES.items():
         model = parse(18, f"g {graph}")
         outputs = [[] if y.type.HasField("sequence_type") else ONE for y in model.graph.output]
         folders.append(write(Case(name, model, [(inputs, outputs)]), tmp_path))
-    failures = onnxc.verify(*folders).failures
+    failures = onnxc.verify(*folders, "--target", target).failures
     for name, (_, _, cause) in FAILURES.items():
         assert cause in failures[name]
 

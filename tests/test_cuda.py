@@ -60,6 +60,12 @@ GRAPHS = {
         w = If(flip) <then_branch = t () => (p) { p = Neg(z) },
                       else_branch = e () => (q) { q = Add(z, z) }>
     }""",
+    "maps": """(seq(float[8]) rows, float[8] scale) => (seq(float[8]) y) {
+        y = SequenceMap(rows) <body = each (row) => (out) {
+            scaled = Mul(row, scale)
+            out = Relu(scaled)
+        }>
+    }""",
     "shape_chain": """(float[n, 6] x) => (float[n, 2, 3] y) {
         shape = Shape(x)
         rows = Gather(shape, zeros)
@@ -123,6 +129,12 @@ def source_of(onnxc, name: str, folder: Path) -> str:
 )
 def test_launches(onnxc, tmp_path, name, launches):
     assert source_of(onnxc, name, tmp_path).count("device.launch(") == launches
+
+
+def test_like_shaped_elements_are_mapped_together(onnxc, tmp_path):
+    source = source_of(onnxc, "maps", tmp_path)
+    assert source.count("device.launch(") == 1
+    assert "for (" not in source.split("void execute")[1]
 
 
 def test_independent_kernels_run_side_by_side(onnxc, tmp_path):

@@ -20,9 +20,9 @@ EXACT = [name for name in models.MODELS if name not in UNTESTED and "quantized" 
 
 
 @pytest.fixture(scope="module")
-def verdict(onnxc, model_folder):
+def verdict(onnxc, model_folder, target):
     """From one command, which uses every core."""
-    return onnxc.verify(*map(model_folder, EXACT), "--rel-l2", "1e-4")
+    return onnxc.verify(*map(model_folder, EXACT), "--rel-l2", "1e-4", "--target", target)
 
 
 @pytest.mark.parametrize("name", EXACT)

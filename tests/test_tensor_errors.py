@@ -79,9 +79,10 @@ def failing_cases():
 
 
 @pytest.fixture(scope="module")
-def failures(onnxc, tmp_path_factory):
+def failures(onnxc, target, tmp_path_factory):
     root = tmp_path_factory.mktemp("bad_parameters")
-    return onnxc.verify(*(write(case, root) for case in failing_cases())).failures
+    folders = [write(case, root) for case in failing_cases()]
+    return onnxc.verify(*folders, "--target", target).failures
 
 
 @pytest.mark.parametrize("source", ["given", "constant"])

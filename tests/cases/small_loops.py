@@ -139,3 +139,22 @@ def steered_products(rng):
 
     runs = [run(99, 4, 50), run(99, 4, 900), run(0, 4, 9), run(99, 4, 0), run(20, 70, 1e6)]
     yield Case("steered_products", model, runs)
+
+
+@cases
+def like_shaped_elements(rng):
+    model = parse(
+        21,
+        """g (seq(float[2,5]) rows, seq(float[5]) scales) => (seq(float[2,5]) y) {
+        y = SequenceMap (rows, scales) <body = body (row, scale) => (out) {
+            scaled = Mul (row, scale)
+            out = Softmax (scaled)
+        }>
+        }""",
+    )
+
+    def run(length):
+        rows, scales = uniform(rng, length, 2, 5), uniform(rng, length, 5)
+        return [list(rows), list(scales)], [list(softmax(rows * scales[:, None], -1))]
+
+    yield Case("like_shaped_elements", model, [run(3), run(0), run(7000)])

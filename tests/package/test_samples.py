@@ -1,8 +1,6 @@
 """Builds each sample against the installed package, and runs it."""
 
 import re
-import shutil
-import subprocess
 import sys
 import wave
 
@@ -10,13 +8,10 @@ import numpy as np
 import onnxruntime
 import pytest
 
+from tests.command import HAS_GPU
 from tests.models import published
 from tests.package.tools import SAMPLES, WARNINGS, build_project, needs, run, tidy
 
-HAS_GPU = (
-    shutil.which("nvidia-smi") is not None
-    and subprocess.run(["nvidia-smi", "-L"], capture_output=True).returncode == 0
-)
 MEDIANS = "MovingMedian node 'medians': the window does not fit\ny = 4 6 8 8\n"
 
 

@@ -171,6 +171,12 @@ void sequence_map(Op& op) {
     if (!inputs[k].tensor->is_sequence) continue;
     if (k != 0) require_equal(length_of(inputs[k]), length, text("the length of input {}", k));
     if (k < body.inputs.size()) assume_rank(inputs[k], body.inputs[k]->type);
+    // A GPU would start a kernel for each element, so like-shaped ones are worth a copy to batch.
+    const Tensor sequence = inputs[k].tensor;
+    if (Program::current().options.target == Target::kCuda && sequence->has_rank &&
+        sequence.type() != kString && std::ranges::count(sequence.shape(), Expr()) == 0) {
+      inputs[k].stacked = stack(inputs[k]);
+    }
   }
   const LoopResults results =
       build_loop(length, boolean(true), {}, [&](Expr index, const Operands&) {
