@@ -117,6 +117,33 @@ Conv with_groups_merged(Conv conv) {
   return conv;
 }
 
+// A few filters would leave most of a panel empty, where the taps of each can fill it.
+bool has_room_for_taps(const Conv& conv) {
+  constexpr int64_t kMostFilters = 4;
+  const Expr taps = conv.w.dim(1) * conv.w.dim(2);
+  return Program::current().options.optimize && conv.groups == 1 &&
+         conv.strides[0] * conv.strides[1] == 1 &&
+         proven(conv.w.dim(0) <= kMostFilters && conv.w.dim(3) >= cpu::kPanel && taps > 1 &&
+                conv.w.dim(0) * taps <= cpu::kStrip);
+}
+
+// Multiplies each pixel by every tap, then adds up the products that fall on each output.
+Tensor convolve_by_taps(const Conv& conv) {
+  const Shape columns = without(conv.w.shape(), 3);
+  const Tensor terms =
+      call_cpu_kernel(Conv{.x = conv.x,
+                           .w = reshape(conv.w, {product(columns), 1, 1, conv.w.dim(3)}),
+                           .pads_before = {0, 0},
+                           .output_size = {conv.x.dim(1), conv.x.dim(2)}});
+  const Tensor sums = compute(conv_shape(conv), kFloat32, [&](const Index& i) {
+    return sum(without(columns, 0), [&](const Index& tap) {
+      const auto [at, inside] = position_under(conv, i, tap);
+      return select(inside, terms(i[0], at[0], at[1], flatten(joined({i[3]}, tap), columns)), 0);
+    });
+  });
+  return apply(conv.epilogue, sums);
+}
+
 Tensor call(const std::string& kernel, const Conv& conv, Tensor weights, Tensor balance = {}) {
   CallBuilder builder("conv", kernel);
   describe_geometry(builder, conv);
@@ -160,6 +187,7 @@ Tensor call_cpu_kernel(const Conv& operation) {
     conv.x = repeat_channels(conv);
     return call("depthwise_conv", conv, by_tap(conv.w));
   }
+  if (has_room_for_taps(conv)) return convolve_by_taps(conv);
   conv = with_groups_merged(conv);
   if (const auto scheme = choose_winograd(conv)) {
     return call(scheme->kernel, conv, winograd_filters(conv.w, scheme->points));

@@ -11,7 +11,7 @@ namespace {
 // So few columns would leave most of a panel empty; dot products serve them better.
 constexpr int64_t kThinColumns = 3;
 // Unless they are so short that adding up their lanes takes longer.
-constexpr int64_t kLeastDepthPerDot = 24;
+constexpr int64_t kLeastDepthPerDot = 16;
 
 // Null for a node that is not a neutral operation.
 Tensor replacement_for(const Node& node) {

@@ -137,20 +137,26 @@ Tensor expand(const MatMul& operation) {
   return apply(operation.epilogue, product);
 }
 
+std::pair<Index, Expr> position_under(const Conv& conv, const Index& output, const Index& tap) {
+  Index at;
+  Expr inside = boolean(true);
+  for (const int axis : {0, 1}) {
+    at.push_back(output[1 + axis] * conv.strides[axis] + tap[axis] * conv.dilations[axis] -
+                 conv.pads_before[axis]);
+    inside = inside && 0 <= at[axis] && at[axis] < conv.x.dim(1 + axis);
+  }
+  return {at, inside};
+}
+
 Tensor expand(const Conv& operation) {
   const Tensor x = operation.x;
   const Tensor w = operation.w;
   const Tensor product = compute(result_shape(operation), x.type(), [&](const Index& i) {
     const Expr first_channel = floor_div(i[3], floor_div(w.dim(0), operation.groups)) * w.dim(3);
     return sum({w.dim(1), w.dim(2), w.dim(3)}, [&](const Index& k) {
-      Index at = {i[0], Expr(), Expr(), operation.groups == 1 ? k[2] : first_channel + k[2]};
-      Expr inside = boolean(true);
-      for (const int axis : {0, 1}) {
-        at[1 + axis] = i[1 + axis] * operation.strides[axis] + k[axis] * operation.dilations[axis] -
-                       operation.pads_before[axis];
-        inside = inside && 0 <= at[1 + axis] && at[1 + axis] < x.dim(1 + axis);
-      }
-      return select(inside, x(at) * w(i[3], k[0], k[1], k[2]), 0);
+      const auto [at, inside] = position_under(operation, i, k);
+      const Expr channel = operation.groups == 1 ? k[2] : first_channel + k[2];
+      return select(inside, x(i[0], at[0], at[1], channel) * w(i[3], k[0], k[1], k[2]), 0);
     });
   });
   return apply(operation.epilogue, product);

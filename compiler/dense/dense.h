@@ -57,6 +57,10 @@ std::optional<MatMul> as_matmul(const ir::Node& node);
 std::optional<Conv> as_conv(const ir::Node& node);
 std::optional<Attention> as_attention(const ir::Node& node);
 
+// The line and column of x that a tap meets for an index of the result, and whether x has them.
+std::pair<ir::Index, ir::Expr> position_under(const Conv& conv, const ir::Index& output,
+                                              const ir::Index& tap);
+
 // The same operations as plain index expressions, for whatever a target has no kernel for.
 ir::Tensor expand(const MatMul& operation);
 ir::Tensor expand(const Conv& operation);

@@ -126,6 +126,27 @@ class Frequencies {
   std::set<size_t> hoisted_levels_;
 };
 
+// Directly, or through a few steps that have yet to be fused, such as a scale and a bias.
+bool reads_integer_sums(Expr body, int steps) {
+  return std::ranges::any_of(find_all(body, Kind::kLoad), [&](Expr load) {
+    const Node* producer = load->value->producer;
+    if (!producer || load->value->foldable) return false;
+    if (const Call* call = producer->as<Call>()) return call->kernel == "integer_conv";
+    const Compute* step = producer->as<Compute>();
+    return steps > 0 && step && step->output->type == kFloat32 &&
+           reads_integer_sums(step->body, steps - 1);
+  });
+}
+
+// Bytes that are made from an integer product's sums can be its epilogue, and are a quarter of
+// their size. A user that reduces cannot be one, nor can a user serve two products.
+bool is_better_as_epilogue(const Compute& producer, const Node& user) {
+  const Compute* reader = user.as<Compute>();
+  return size_of(producer.output->type) == 1 && reader &&
+         (reader->body->has_reduce || reads_integer_sums(reader->body, 0)) &&
+         reads_integer_sums(producer.body, 3);
+}
+
 class Fuser {
  public:
   explicit Fuser(Program& program)
@@ -180,6 +201,7 @@ class Fuser {
       // Strings keep a kernel on the host, where it should not take its neighbours.
       if (is_for_gpu_ && planner::has_strings(node) != planner::has_strings(*user)) return false;
       if (!is_for_gpu_ && !folds && is_large_transpose(*user)) return false;
+      if (is_better_as_epilogue(producer, *user)) return false;
       return (!folds || results_of(*user)[0]->foldable) && pays(producer, cost, *user);
     });
   }

@@ -55,6 +55,26 @@ struct VnniMath {
 template <class T>
 constexpr uint8_t kSignFlip = hwy::IsSigned<T>() ? 0x80 : 0;
 
+// The channels of a colour image, each a plane of its own, as one word for each pixel. Returns how
+// many pixels it has done.
+template <class T>
+int64_t interleave_planes(const T* from, int64_t plane, int64_t pixels, int64_t channels,
+                          int32_t* to) {
+  const simd::IntTag tag;
+  const hn::Rebind<uint8_t, simd::IntTag> bytes;
+  int64_t x = 0;
+  for (; x + simd::kLanes <= pixels; x += simd::kLanes) {
+    Int word = hn::Zero(tag);
+    for (int64_t c = channels - 1; c >= 0; --c) {
+      const auto values = hn::LoadU(bytes, reinterpret_cast<const uint8_t*>(from + c * plane + x));
+      word = hn::Or(hn::ShiftLeft<8>(word),
+                    hn::Xor(hn::PromoteTo(tag, values), hn::Set(tag, kSignFlip<T>)));
+    }
+    hn::StoreU(word, tag, to + x);
+  }
+  return x;
+}
+
 // Each four channels become kSteps words. Channels past the last are zero.
 template <class T, int kSteps>
 void convert(const T* from, int64_t pixel_stride, int64_t channel_stride, int64_t pixels,
@@ -62,6 +82,12 @@ void convert(const T* from, int64_t pixel_stride, int64_t channel_stride, int64_
   constexpr int32_t kEvenBytes = 0x00ff00ff;
   const simd::IntTag tag;
   const Int flips = hn::BitCast(tag, hn::Set(hn::ScalableTag<uint8_t>(), kSignFlip<T>));
+  if (pixel_stride == 1 && to_stride == 1) {
+    const int64_t done = interleave_planes(from, channel_stride, pixels, channels, to);
+    from += done;
+    to += done;
+    pixels -= done;
+  }
   for (; pixels > 0; --pixels, from += pixel_stride, to += to_stride) {
     int64_t c = 0;
     for (int64_t count = 0; channel_stride == 1 && c + 4 <= channels; c += 4 * count) {

@@ -111,13 +111,15 @@ class Patches {
 
   // Where the windows of `count` output pixels start.
   void locate(int64_t pixel, int64_t count, int64_t* offsets) const {
+    const int64_t step = width_.stride * strides_[2];
     int64_t line = pixel / width_.output;
     for (int64_t x = pixel % width_.output; count > 0; x = 0, ++line) {
-      const int64_t start = line / height_.output * strides_[0] +
-                            line % height_.output * height_.stride * strides_[1];
-      for (; x < width_.output && count > 0; ++x, --count) {
-        *offsets++ = start + x * width_.stride * strides_[2];
-      }
+      int64_t offset = line / height_.output * strides_[0] +
+                       line % height_.output * height_.stride * strides_[1] + x * step;
+      const int64_t run = std::min(count, width_.output - x);
+#pragma GCC unroll 4
+      for (int64_t i = 0; i < run; ++i, offset += step) *offsets++ = offset;
+      count -= run;
     }
   }
 

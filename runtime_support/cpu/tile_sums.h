@@ -34,17 +34,22 @@ class Totals {
 // Stores a tile as the Result asks. The bias is added here only with scales; else the sums started
 // from it.
 template <int kRows, int kVectors, class Word, class Vector>
-HWY_INLINE void finish_tile(const Result<Word>& result, int64_t row, int64_t column, Vector* sums) {
+HWY_INLINE void finish_tile(const Result<Word>& result, int64_t row, int64_t column, Vector* sums,
+                            int64_t last_lanes = simd::kLanes) {
   namespace hn = simd::hn;
   constexpr int kSums = kRows * kVectors;
   const hn::ScalableTag<Word> tag;
   const int64_t stride = result.stride;
+  const auto lanes = [&](int i) {
+    return i % kVectors == kVectors - 1 ? last_lanes : simd::kLanes;
+  };
   if (hwy::IsFloat<Word>() && result.scales != nullptr) {
     HWY_UNROLL(4)
     for (int v = 0; v < kVectors; ++v) {
       const int64_t at = column + v * simd::kLanes;
-      const Vector scale = hn::LoadU(tag, result.scales + at);
-      const Vector bias = result.bias ? hn::LoadU(tag, result.bias + at) : hn::Zero(tag);
+      const Vector scale = simd::load_lanes(tag, result.scales + at, lanes(v));
+      const Vector bias =
+          result.bias ? simd::load_lanes(tag, result.bias + at, lanes(v)) : hn::Zero(tag);
       HWY_UNROLL(8)
       for (int i = v; i < kSums; i += kVectors) sums[i] = hn::MulAdd(sums[i], scale, bias);
     }
@@ -54,7 +59,8 @@ HWY_INLINE void finish_tile(const Result<Word>& result, int64_t row, int64_t col
     HWY_UNROLL(24)
     for (int i = 0; i < kSums; ++i) {
       if (i > 0 && i % kVectors == 0) addend = opaque(addend + stride);
-      sums[i] = hn::Add(sums[i], hn::LoadU(tag, addend + i % kVectors * simd::kLanes));
+      sums[i] =
+          hn::Add(sums[i], simd::load_lanes(tag, addend + i % kVectors * simd::kLanes, lanes(i)));
     }
   }
   if constexpr (hwy::IsFloat<Word>()) {
@@ -71,6 +77,6 @@ HWY_INLINE void finish_tile(const Result<Word>& result, int64_t row, int64_t col
   HWY_UNROLL(24)
   for (int i = 0; i < kSums; ++i) {
     if (i > 0 && i % kVectors == 0) y = opaque(y + stride);
-    hn::StoreU(sums[i], tag, y + i % kVectors * simd::kLanes);
+    simd::store_lanes(tag, y + i % kVectors * simd::kLanes, sums[i], lanes(i));
   }
 }

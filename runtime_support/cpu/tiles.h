@@ -15,6 +15,9 @@ namespace hn = simd::hn;
 inline constexpr int kMaxRows = simd::kLanes == 4 && simd::kRegisters == 16 ? 2 : kTileRows;
 constexpr int max_vectors(int64_t rows) { return simd::kRegisters == 32 || rows <= 2 ? 4 : 2; }
 
+// Whether a partial vector is loaded and stored as quickly as a whole one.
+inline constexpr bool kHasMasks = simd::kLanes == 16;
+
 // The columns that one kind of tile covers, and how far its tiles have come.
 struct Strip {
   int64_t column;
@@ -25,7 +28,7 @@ struct Strip {
   int64_t ahead_step;
 };
 
-// Finishes a tile whose last vector is not full.
+// Finishes a tile whose last vector is not full, without masks.
 template <class Word>
 HWY_NOINLINE void finish_ragged(const Word* sums, int64_t rows, const Strip& strip,
                                 const Result<Word>& whole) {
@@ -53,16 +56,18 @@ class Tile {
 
   // The next `count` tiles of the strip.
   static HWY_NOINLINE void run(const Block<Word>& block, Strip& strip, int64_t count) {
-    const bool ragged = strip.columns < kVectors * simd::kLanes;
+    const bool ragged = !kHasMasks && strip.columns < kVectors * simd::kLanes;
+    const int64_t last_lanes =
+        kHasMasks ? strip.columns - (kVectors - 1) * simd::kLanes : simd::kLanes;
     const bool starts_from_bias = !ragged && block.result.bias && !block.result.scales;
     const Word* bias = starts_from_bias ? block.result.bias + strip.column : nullptr;
     const Word* b = block.b.data + (strip.column >> kPanelBits) * block.b.panel_stride;
     for (; count > 0; --count, strip.row += kRows) {
       Sums sums;
-      start(bias, sums);
+      start(bias, last_lanes, sums);
       accumulate(block, strip, b, sums);
       if (HWY_LIKELY(!ragged)) {
-        finish_tile<kRows, kVectors>(block.result, strip.row, strip.column, sums);
+        finish_tile<kRows, kVectors>(block.result, strip.row, strip.column, sums, last_lanes);
         continue;
       }
       alignas(64) Word spilled[kSums * simd::kLanes];
@@ -84,12 +89,16 @@ class Tile {
   static constexpr bool kSetsAside = Math::kShortChains && kChains == 1;
   using Sums = Vector[kChains * kSums];
 
-  static HWY_INLINE void start(const Word* bias, Sums& sums) {
+  static HWY_INLINE void start(const Word* bias, int64_t last_lanes, Sums& sums) {
     HWY_UNROLL(24)
     for (Vector& sum : sums) sum = hn::Zero(Tag());
     if (bias == nullptr) return;
     HWY_UNROLL(24)
-    for (int i = 0; i < kSums; ++i) sums[i] = hn::LoadU(Tag(), bias + i % kVectors * simd::kLanes);
+    for (int i = 0; i < kSums; ++i) {
+      const int v = i % kVectors;
+      sums[i] = simd::load_lanes(Tag(), bias + v * simd::kLanes,
+                                 v + 1 < kVectors ? simd::kLanes : last_lanes);
+    }
   }
 
   static HWY_INLINE void add_row(const Word* const (&a)[kRows], int64_t k, const Word* b,

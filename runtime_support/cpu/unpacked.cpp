@@ -42,6 +42,27 @@ void pack(const Matrix b, float* packed) {
   }
 }
 
+template <class Tag>
+HWY_INLINE auto add_blocks(Tag tag, hn::Vec<Tag> v) {
+  if constexpr (hn::MaxLanes(tag) == 4) {
+    return v;
+  } else {
+    const hn::Half<Tag> half;
+    return add_blocks(half, hn::Add(hn::LowerHalf(half, v), hn::UpperHalf(half, v)));
+  }
+}
+
+HWY_INLINE Float merge(Float a, Float b) {
+  const simd::FloatTag tag;
+  return simd::add(hn::InterleaveLower(tag, a, b), hn::InterleaveUpper(tag, a, b));
+}
+
+// Adds up the lanes of four vectors together, in a third of the steps that each alone would take.
+HWY_INLINE void store_four_totals(const Float* v, float* totals) {
+  hn::StoreU(add_blocks(simd::FloatTag(), merge(merge(v[0], v[2]), merge(v[1], v[3]))),
+             hn::Full128<float>(), totals);
+}
+
 // The dot products of `one` with kCount vectors that lie `stride` apart.
 template <int kCount>
 HWY_INLINE void dots(const float* one, const float* many, int64_t stride, int64_t depth,
@@ -66,8 +87,12 @@ HWY_INLINE void dots(const float* one, const float* many, int64_t stride, int64_
     }
   }
   HWY_UNROLL(4)
-  for (int i = 0; i < kCount; ++i)
-    results[i] = simd::reduce_add(simd::add(sums[i], sums[kCount + i]));
+  for (int i = 0; i < kCount; ++i) sums[i] = simd::add(sums[i], sums[kCount + i]);
+  if constexpr (kCount == 4) {
+    store_four_totals(sums, results);
+  } else {
+    results[0] = simd::reduce_add(sums[0]);
+  }
 }
 
 // Streams the operand with more vectors once, four at a time.

@@ -135,6 +135,11 @@ def wide_convs(rng):
         check(g, "Conv", operands, conv, dilations=dilations)
     yield g.case("conv_wide")
 
+    g = Builder(rng, 22)
+    operands = [g.random((2, 1), 20, (9, 5), 19), uniform(rng, 3, 20, 3, 2), uniform(rng, 3)]
+    check(g, "Conv", operands, conv, dilations=[2, 1], pads=[3, 0, 1, 2])
+    yield g.case("conv_to_few_filters")
+
 
 @cases
 def balanced_convs(rng):

@@ -70,7 +70,7 @@ def balanced_matmuls(rng):
 
 @cases
 def one_hot_matmuls(rng):
-    graph = """one_hot (int64[n, 3] keys, float[n, 1] reals) => (float[n, 3, 20] y, float[n, 20] z) {
+    graph = """g (int64[n, 3] keys, float[n, 1] reals) => (float[n, 3, 20] y, float[n, 20] z) {
       hot = OneHot(keys, depth, values)
       y = MatMul(hot, w)
       same = Equal(reals, labels)

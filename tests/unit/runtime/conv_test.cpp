@@ -157,7 +157,7 @@ void check_direct(Problem&& problem) {
 }
 
 TEST_P(ConvKernels, Direct) {
-  check_direct({{2, 3, 20}, same(23, 7, 2), same(31, 7, 2), true});
+  check_direct({{2, 3, 20}, same(23, 7, 2), same(37, 7, 2), true});
   check_direct({{2, 5, 70}, axis(9, 1, 2), axis(8, 1, 2)});
   check_direct({{1, 6, 9, 3}, axis(9, 3, 1, 2, 1, 3), axis(11, 2, 3, 3, 4, 0)});
   check_direct({{2, 8, 40, 2}, same(20, 3), same(21, 3)});
