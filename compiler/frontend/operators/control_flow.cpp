@@ -1,3 +1,5 @@
+#include <algorithm>
+
 #include "compiler/frontend/graph_importer.h"
 #include "compiler/frontend/kernel_table.h"
 #include "compiler/frontend/loop_builder.h"
