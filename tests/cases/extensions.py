@@ -43,7 +43,7 @@ def fused(rng):
         "skip = ms.SkipLayerNormalization(x, y, g)",
         'skip_biased, "", "", sum = ms.SkipLayerNormalization<epsilon=0.1>(x, y, g, b, g)',
         'skip_rms, "", "", rms_sum = ms.SkipSimplifiedLayerNormalization(x, y, g, b)',
-        "y, lengths = ms.EmbedLayerNormalization(ids, mask, words, places, kinds, g, b, mask)",
+        "e, lengths = ms.EmbedLayerNormalization(ids, mask, words, places, kinds, g, b, mask)",
         'unmasked, zeros = ms.EmbedLayerNormalization(ids, "", words, places, "", g, b)',
     ]
     feeds = [
