@@ -9,6 +9,7 @@ namespace onnxc::cpu {
 namespace {
 ONNXC_BEGIN_ISA
 
+namespace hn = simd::hn;
 using simd::Float;
 using simd::kLanes;
 
