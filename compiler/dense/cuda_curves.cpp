@@ -1,5 +1,5 @@
-// Lets a GPU convolution apply the GELU or SiLU that follows it. This runs after fusion, by when
-// each exporter's spelling of them is one formula.
+// Lets a GPU convolution apply the GELU, SiLU or HardSwish that follows it. This runs after fusion,
+// by when each exporter's spelling of them is one formula.
 
 #include <cmath>
 #include <numbers>
@@ -43,16 +43,30 @@ struct Factors {
   Exprs others;
 };
 
-// Whether `expr` is 1 + erf(x / sqrt(2)).
+// The other operand, if `expr` applies a commutative `primitive` to `constant`.
+Expr beside(Expr expr, Primitive primitive, double constant) {
+  if (!expr || !applies(expr, primitive)) return {};
+  if (expr->operands[0].as_real() == constant) return expr->operands[1];
+  return expr->operands[1].as_real() == constant ? expr->operands[0] : Expr();
+}
+
+bool is_multiple(Expr expr, Expr x, double constant) {
+  if (!expr) return false;
+  const Factors factors(expr);
+  return factors.others == Exprs{x} && factors.has_constant(constant);
+}
+
+// 1 + erf(x / sqrt(2))
 bool is_gelu_gate(Expr expr, Expr x) {
-  if (!applies(expr, Primitive::kAdd)) return false;
-  const bool starts_with_one = expr->operands[0].as_real() == 1;
-  const Expr term = expr->operands[starts_with_one ? 1 : 0];
-  if (expr->operands[starts_with_one ? 0 : 1].as_real() != 1 || !applies(term, Primitive::kErf)) {
-    return false;
-  }
-  const Factors argument(term->operands[0]);
-  return argument.others == Exprs{x} && argument.has_constant(1 / std::numbers::sqrt2);
+  const Expr term = beside(expr, Primitive::kAdd, 1);
+  return term && applies(term, Primitive::kErf) &&
+         is_multiple(term->operands[0], x, 1 / std::numbers::sqrt2);
+}
+
+// min(max(x / 6 + 0.5, 0), 1)
+bool is_hard_swish_gate(Expr expr, Expr x) {
+  const Expr line = beside(beside(expr, Primitive::kMin, 1), Primitive::kMax, 0);
+  return is_multiple(beside(line, Primitive::kAdd, 0.5), x, 1.0 / 6);
 }
 
 // The Curve of onnxc/cuda/products.cuh, or null.
@@ -63,8 +77,9 @@ const char* curve_of(const passes::Elementwise& after) {
   if (std::erase(factors.others, x) != 1 || factors.others.size() != 1) return nullptr;
   const Expr gate = factors.others[0];
   if (factors.has_constant(0.5) && is_gelu_gate(gate, x)) return "onnxc::cuda::Curve::kGelu";
-  if (factors.has_constant(1) && gate == sigmoid(x)) return "onnxc::cuda::Curve::kSilu";
-  return nullptr;
+  if (!factors.has_constant(1)) return nullptr;
+  if (gate == sigmoid(x)) return "onnxc::cuda::Curve::kSilu";
+  return is_hard_swish_gate(gate, x) ? "onnxc::cuda::Curve::kHardSwish" : nullptr;
 }
 
 }  // namespace
@@ -82,7 +97,7 @@ void attach_cuda_curves(Program& program) {
       const auto after = passes::as_elementwise(*compute, input);
       const char* curve = after ? curve_of(*after) : nullptr;
       if (!curve) continue;
-      call->kernel = "convolve";
+      if (call->kernel == "project") call->kernel = "convolve";
       call->arguments.push_back({.name = "curve", .kind = Argument::Kind::kCode, .text = curve});
       passes::add_origins(*producer, node);
       append(Alias{compute->output, input, 0});

@@ -109,13 +109,18 @@ class Selector {
 
   Tensor choose(const Conv& conv, Value* result) {
     const Expr depth = conv.w.dim(1) * conv.w.dim(2) * conv.w.dim(3);
-    const bool is_depthwise = conv.groups > 1 && proven(eq(conv.w.dim(3), 1));
-    if (result->type == kFloat64 || is_depthwise || conv.groups > kMaxGroups ||
-        is_tiny(Tensor(result).count(), depth) ||
+    if (result->type == kFloat64 || is_tiny(Tensor(result).count(), depth)) return expand(conv);
+    const Format format = format_of(conv.x, conv.w, conv.epilogue, result);
+    const bool is_per_channel = conv.groups > 1 && proven(eq(conv.w.dim(3), 1));
+    if (is_per_channel && proven(eq(conv.w.dim(0), conv.groups)) &&
+        conv.groups * size_of(format.storage) % kChunkBytes == 0) {
+      return call_depthwise(conv, format);
+    }
+    if (is_per_channel || conv.groups > kMaxGroups ||
         proven(conv.w.dim(0) <= kFewOutputs * conv.groups)) {
       return expand(conv);
     }
-    return call_convolve(conv, format_of(conv.x, conv.w, conv.epilogue, result));
+    return call_convolve(conv, format);
   }
 
   Tensor choose(const Attention& attention, Value* result) {
@@ -161,19 +166,32 @@ class Selector {
     return finish(call, epilogue, format, with(a.shape(), 3, b.dim(3)));
   }
 
-  Tensor call_convolve(const Conv& conv, Format format) {
+  Tensor call_depthwise(Conv conv, Format format) {
+    const Tensor w = stored(format, transpose(conv.w, {3, 1, 2, 0}));
+    conv.x = stored(format, conv.x);
+    conv.groups = 1;
+    return call_on_pixels("convolve_depthwise", conv, w, format);
+  }
+
+  Tensor call_convolve(Conv conv, Format format) {
     const int64_t chunk = kChunkBytes / size_of(format.storage);
-    const Tensor x = padded_runs(stored(format, conv.x), conv.groups, chunk);
+    conv.x = padded_runs(stored(format, conv.x), conv.groups, chunk);
     const Tensor w =
         padded_runs(format.tf32 ? rounded_to_tf32(conv.w) : stored(format, conv.w), 1, chunk);
-    const Expr low = conv.epilogue.low;
-    const Expr high = conv.epilogue.high;
     // At float accuracy the library is never the faster, so such a model does not link it.
     const bool may_use_library = (format.tf32 || format.storage != kFloat32) &&
                                  is_pointwise(conv) && is_at_most_relu(conv.epilogue);
-    CallBuilder call(kHeader, may_use_library ? "project" : "convolve", {format.storage});
+    return call_on_pixels(may_use_library ? "project" : "convolve", conv, w, format);
+  }
+
+  // `w` is in the kernel's layout, whose last three axes are the window's and the inputs'.
+  Tensor call_on_pixels(const char* kernel, const Conv& conv, Tensor w, Format format) {
+    const Tensor x = conv.x;
+    const Expr low = conv.epilogue.low;
+    const Expr high = conv.epilogue.high;
+    CallBuilder call(kHeader, kernel, {format.storage});
     call.scalar("batch", x.dim(0)).scalar("inputs", w.dim(3));
-    call.scalar("outputs", floor_div(w.dim(0), conv.groups));
+    call.scalar("outputs", floor_div(conv.w.dim(0), conv.groups));
     if (conv.groups != 1) call.scalar("groups", conv.groups);
     const auto pair = [&](const char* name, const Exprs& values, Expr usual) {
       if (values != Exprs{usual, usual}) call.list(name, values);
@@ -189,7 +207,7 @@ class Selector {
     call.flag("tf32", format.tf32);
     call.input("x", x).input("w", w);
     return finish(call, conv.epilogue, format,
-                  {x.dim(0), conv.output_size[0], conv.output_size[1], w.dim(0)});
+                  {x.dim(0), conv.output_size[0], conv.output_size[1], conv.w.dim(0)});
   }
 
   PrecisionChooser precisions_;

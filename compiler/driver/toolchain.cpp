@@ -35,7 +35,12 @@ Toolchain::Toolchain(const Options& options)
       include_folder_(installation_folder() + "/include") {
   flags_ = Words{"-std=c++20", "-O2"} +
            for_host_compiler({"-fPIC", "-fvisibility=hidden", "-ffunction-sections", "-pthread"});
-  if (is_cuda_ && !options.cuda_arch.empty()) flags_.push_back("-arch=" + options.cuda_arch);
+  // As the runtime is built. nvcc's own default leaves newer GPUs to translate each kernel at its
+  // first launch, and without dependent launches.
+  const Words portable = {"-gencode=arch=compute_75,code=sm_75",
+                          "-gencode=arch=compute_80,code=sm_80", "-arch=sm_90"};
+  if (is_cuda_)
+    flags_ = flags_ + (options.cuda_arch.empty() ? portable : Words{"-arch=" + options.cuda_arch});
   flags_ = flags_ + words_from_environment(is_cuda_ ? "ONNXC_CUDAFLAGS" : "ONNXC_CXXFLAGS");
 
   if (is_cuda_) archives_.push_back(installation_folder() + "/lib/libonnxc_cuda.a");

@@ -218,6 +218,12 @@ class Fuser {
   }
 
   bool pays(const Compute& producer, double cost, Node& user) const {
+    // A GPU widens a number for less than it costs to load the wider one.
+    const Expr value = producer.body;
+    if (is_for_gpu_ && value->kind == Kind::kCast && value->operands[0]->kind == Kind::kLoad &&
+        size_of(value->operands[0].type()) < size_of(value.type())) {
+      return true;
+    }
     const Frequencies frequencies(user);
     std::unordered_set<Expr> sites = kept_terms(user, producer.output);
     double evaluations = 0;

@@ -1,13 +1,12 @@
 // Attention that never stores its scores. A warp takes 16 queries through its share of the keys,
 // rescaling its sums whenever a larger score turns up; the block then merges its warps' results.
-//
-// A product may take its depth in any order, and give its columns in any. The orders here let
-// each lane read its fragments straight from memory, four adjacent numbers at a time.
+// Keys and values stream through two stages of shared memory.
 
 #include <algorithm>
 #include <utility>
 
 #include "cuda/dense_copy.cuh"
+#include "cuda/divisor.h"
 #include "cuda/fragments.cuh"
 #include "onnxc/cuda/products.cuh"
 
@@ -15,64 +14,107 @@ namespace onnxc::cuda {
 namespace {
 
 constexpr int kWarps = 4;
+constexpr int kThreads = kWarps * kWarpSize;
 constexpr int kQueries = 16;  // per warp
 constexpr int kKeyTiles = 4;  // of 8 keys, per round
 constexpr int kKeysPerRound = 8 * kKeyTiles;
+constexpr int kKeysPerLane = 2 * kKeyTiles;  // which dealt() makes adjacent
 
 struct Division {
-  int query_blocks;
-  int key_warps;  // how many warps share each query's keys: 1 or kWarps
+  int key_shift = 0;  // 2 to this power warps share each query's keys
+  int block_queries = kWarps * kQueries;
+  bool loads_ahead;  // into a second stage
+  Divisor query_blocks;
+  Divisor heads;
+  bool whole_bias;  // it can be read 16 bytes at a time
+  bool whole_y;     // and this four numbers at a time
+
+  ONNXC_HOST_DEVICE int query_span() const { return kWarps * kQueries >> key_shift; }
+  ONNXC_HOST_DEVICE int stage_keys() const { return kKeysPerRound << key_shift; }
 };
 
 // What a warp has found for one query.
 template <int kWidth>
-struct Partial {
+struct alignas(16) Partial {
   float sums[kWidth];
   float largest;
   float weight;
-  float padding[2];  // spreads queries over the banks
+};
+
+// Shared memory holds the block's queries, then each stage's keys and values. kWidth covers
+// key_width and value_width, and the padding spreads rows over the banks.
+template <class T, int kWidth>
+struct alignas(16) Row {
+  static constexpr int kChunk = kChunkBytes / sizeof(T);
+  static constexpr int kChunks = kWidth / kChunk;
+  T numbers[kWidth + kChunk];
+
+  // Starts copying `count` rows, and zeros for those from `existing` on.
+  template <bool kDealt>
+  __device__ static void load(Row* to, int count, const T* from, int64_t stride, int existing,
+                              int64_t width) {
+    const int position = static_cast<int>(threadIdx.x % kChunks) * kChunk;
+    const int limit = position < width ? existing : 0;
+#pragma unroll 1
+    for (int row = static_cast<int>(threadIdx.x / kChunks); row < count;
+         row += kThreads / kChunks) {
+      const int source = kDealt ? dealt<kKeysPerLane>(row) : row;
+      ptx::start_copy(to[row].numbers + position, from + position + source * stride,
+                      source < limit);
+    }
+  }
 };
 
 // exp(score - largest), where minus infinity weighs nothing even when it is the largest so far.
 __device__ float weight_of(float score, float largest) {
-  return __expf(score - (largest == -INFINITY ? 0 : largest));
+  return ptx::exp(score - (largest == -INFINITY ? 0 : largest));
 }
 
-// kWidth is a multiple of 32 that covers key_width and value_width.
+// Pairs are for queries g and g + 8.
 template <class T, class Arithmetic, int kWidth>
 class QueryWarp {
  public:
-  __device__ QueryWarp(const Attention<T>& attention, int batch, int head, int first_query)
-      : p_(attention),
-        keys_(static_cast<int>(p_.keys)),
-        k_(p_.k.data + batch * p_.k.strides[0] + head * p_.k.strides[1]),
-        v_(p_.v.data + batch * p_.v.strides[0] + head * p_.v.strides[1]) {
+  using Rows = const Row<T, kWidth>*;
+
+  __device__ QueryWarp(const Attention<T>& attention, int64_t bias_offset, int first_query)
+      : p_(attention) {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       const int query =
           min(first_query + lane_group() + 8 * half, static_cast<int>(p_.queries) - 1);
-      const T* row =
-          p_.q.data + batch * p_.q.strides[0] + head * p_.q.strides[1] + query * p_.q.strides[2];
-      bias_[half] = p_.bias.data + batch * p_.bias.strides[0] + head * p_.bias.strides[1] +
-                    query * p_.bias.strides[2];
+      bias_[half] = p_.bias.data + bias_offset + query * p_.bias.strides[2];
+    }
+  }
+
+  // Starts the scores of a round at their bias, or at minus infinity past the last key.
+  __device__ void load_bias(int first_key, bool whole) {
+    const int key = first_key + kKeysPerLane * lane_in_group();
+    const int count = static_cast<int>(p_.keys) - key;
 #pragma unroll
-      for (int i = 0; i < kWidth / 16; ++i) {
-        q_[half][i] = load(row, 16 * i + 4 * lane_in_group(), p_.key_width);
+    for (int n = 0; n < 2 * kKeysPerLane; ++n)
+      scores_[n % 2][n / 2] = n / 2 < count ? 0 : -INFINITY;
+    if (p_.bias.data == nullptr) return;
+    if (whole) {
+#pragma unroll
+      for (int n = 0; n < kKeysPerLane / 2; ++n) {
+        if (n / 2 * 4 >= count) continue;
+        const auto quad = reinterpret_cast<const Packet<float, 4>*>(bias_[n % 2] + key)[n / 2];
+#pragma unroll
+        for (int i = 0; i < 4; ++i) scores_[n % 2][n / 2 * 4 + i] = quad.items[i];
+      }
+    } else {
+#pragma unroll
+      for (int n = 0; n < 2 * kKeysPerLane; ++n) {
+        if (n / 2 < count) scores_[n % 2][n / 2] = bias_[n % 2][(key + n / 2) * p_.bias.strides[3]];
       }
     }
   }
 
-  __device__ void attend_to(int first_key) {
-    float scores[kKeyTiles][4];
-    Quad values[kKeyTiles][2];
-    load_values(first_key, 0, values);
-    score(first_key, scores);
-    normalize(scores);
+  __device__ void attend_to(Rows queries, Rows keys, Rows values) {
+    score(queries, keys);
+    normalize();
 #pragma unroll
-    for (int group = 0; group < kWidth / 32; ++group) {
-      if (group > 0) load_values(first_key, group, values);
-      add_values(scores, values, sums_[group]);
-    }
+    for (int tile = 0; tile < kWidth / 8; tile += 2) add_values(values, tile);
   }
 
   __device__ void publish(Partial<kWidth>* partials) const {
@@ -87,180 +129,222 @@ class QueryWarp {
         partial.weight = weight;
       }
 #pragma unroll
-      for (int n = 0; n < kWidth / 4; ++n) {
-        partial.sums[n / 8 * 32 + 8 * lane_in_group() + n % 8] =
-            sums_[n / 8][n % 4][2 * half + n % 8 / 4];
+      for (int tile = 0; tile < kWidth / 8; ++tile) {
+        reinterpret_cast<float2*>(partial.sums)[4 * tile + lane_in_group()] = {
+            sums_[tile][2 * half], sums_[tile][2 * half + 1]};
       }
     }
   }
 
  private:
-  using Quad = Packet<T, 4>;
-  using Product = Deep<Arithmetic>;
+  static constexpr int kChunk = Row<T, kWidth>::kChunk;
 
-  __device__ static Quad load(const T* row, int position, int64_t width) {
-    return Quad::load(row + position, static_cast<int>(width) - position, true);
-  }
-
-  __device__ void score(int first_key, float (*scores)[4]) const {
-#pragma unroll
-    for (int n = 0; n < 4 * kKeyTiles; ++n) {
-      const int key = first_key + n / 4 * 8 + 2 * lane_in_group() + n % 2;
-      const bool is_biased = p_.bias.data != nullptr && key < keys_;
-      scores[n / 4][n % 4] = is_biased ? bias_[n % 4 / 2][key * p_.bias.strides[3]] : 0;
-    }
-    Quad keys[kWidth / 16][kKeyTiles];
-#pragma unroll
-    for (int n = 0; n < kWidth / 16 * kKeyTiles; ++n) {
-      const int key = min(first_key + n % kKeyTiles * 8 + lane_group(), keys_ - 1);
-      keys[n / kKeyTiles][n % kKeyTiles] =
-          load(k_ + key * p_.k.strides[2], n / kKeyTiles * 16 + 4 * lane_in_group(), p_.key_width);
-    }
+  __device__ void score(Rows queries, Rows keys) {
+    const int lane = lane_id();
+    const T* query = queries[lane % 16].numbers + lane / 16 * kChunk;
+    const T* key = keys[lane / 16 * 8 + lane % 8].numbers + lane / 8 % 2 * kChunk;
     typename Arithmetic::Sum products[kKeyTiles];
 #pragma unroll
-    for (int i = 0; i < kWidth / 16; ++i) {
-      const typename Product::Left left(q_[0][i], q_[1][i]);
+    for (int depth = 0; depth < kWidth; depth += 2 * kChunk) {
+      const auto left = Arithmetic::left(load_fragment(query + depth).items);
 #pragma unroll
-      for (int tile = 0; tile < kKeyTiles; ++tile)
-        Product::add(products[tile], left, keys[i][tile]);
+      for (int tile = 0; tile < kKeyTiles; tile += 2) {
+        const Packet<float, 4> pair = load_fragment(key + 8 * tile * (kWidth + kChunk) + depth);
+        Arithmetic::add(products[tile], left, Arithmetic::right(pair.items));
+        Arithmetic::add(products[tile + 1], left, Arithmetic::right(pair.items + 2));
+      }
     }
 #pragma unroll
     for (int n = 0; n < 4 * kKeyTiles; ++n) {
-      const int key = first_key + n / 4 * 8 + 2 * lane_in_group() + n % 2;
-      float& result = scores[n / 4][n % 4];
-      result = key < keys_ ? products[n / 4][n % 4] * p_.scale + result : -INFINITY;
+      scores_[n % 4 / 2][n / 4 * 2 + n % 2] += products[n / 4][n % 4] * p_.scale;
     }
   }
 
   // Turns scores into weights, and brings the sums so far to the same scale.
-  __device__ void normalize(float (*scores)[4]) {
+  __device__ void normalize() {
 #pragma unroll
     for (int half = 0; half < 2; ++half) {
       float largest = largest_[half];
 #pragma unroll
-      for (int n = 0; n < 2 * kKeyTiles; ++n) {
-        largest = fmaxf(largest, scores[n / 2][2 * half + n % 2]);
-      }
+      for (const float score : scores_[half]) largest = fmaxf(largest, score);
       largest = fmaxf(largest, __shfl_xor_sync(kWholeWarp, largest, 1));
       largest = fmaxf(largest, __shfl_xor_sync(kWholeWarp, largest, 2));
-      const float rescale = weight_of(largest_[half], largest);
+      rescale_[half] = weight_of(largest_[half], largest);
       largest_[half] = largest;
-      weight_[half] *= rescale;
+      weight_[half] *= rescale_[half];
 #pragma unroll
-      for (int n = 0; n < 2 * kKeyTiles; ++n) {
-        float& score = scores[n / 2][2 * half + n % 2];
+      for (float& score : scores_[half]) {
         score = weight_of(score, largest);
         weight_[half] += score;
       }
-#pragma unroll
-      for (int n = 0; n < kWidth / 4; ++n) sums_[n / 8][n % 4][2 * half + n % 8 / 4] *= rescale;
     }
   }
 
-  // Column g of tile j of a group of 32 values is value 4 g + j.
-  __device__ void load_values(int first_key, int group, Quad (*values)[2]) const {
+  // For two tiles of 8 values.
+  __device__ void add_values(Rows values, int tile) {
+    typename Arithmetic::Sum products[2];
 #pragma unroll
-    for (int n = 0; n < 2 * kKeyTiles; ++n) {
-      const int key = first_key + n / 2 * 8 + 2 * lane_in_group() + n % 2;
-      values[n / 2][n % 2] = load(v_ + key * p_.v.strides[2], 32 * group + 4 * lane_group(),
-                                  key < keys_ ? p_.value_width : 0);
+    for (int key = 0; key < kKeysPerLane; key += 4) {
+      const typename Deep<Arithmetic>::Left left(narrowed<T, 4>(scores_[0] + key),
+                                                 narrowed<T, 4>(scores_[1] + key));
+      Packet<T, 4> right[2];
+      load_columns(values + 4 * key, 8 * tile, right);
+      Deep<Arithmetic>::add(products[0], left, right[0]);
+      Deep<Arithmetic>::add(products[1], left, right[1]);
+    }
+#pragma unroll
+    for (int n = 0; n < 8; ++n) {
+      float& sum = sums_[tile + n / 4][n % 4];
+      sum = sum * rescale_[n % 4 / 2] + products[n / 4][n % 4];
     }
   }
 
-  __device__ static void add_values(const float (*weights)[4], const Quad (*values)[2],
-                                    float (*sums)[4]) {
-    typename Arithmetic::Sum products[4];
+  // Rows 2t, 2t + 1, 2t + 8 and 2t + 9, of columns g and g + 8 from `first` on.
+  __device__ static void load_columns(Rows rows, int first, Packet<T, 4>* columns) {
+    if constexpr (sizeof(T) == 2) {
+      uint32_t words[4];
+      ptx::load_transposed(words, rows[lane_id() % 16].numbers + first + lane_id() / 16 * 8);
+      columns[0] = scalar::bit_cast<Packet<T, 4>>(uint2{words[0], words[1]});
+      columns[1] = scalar::bit_cast<Packet<T, 4>>(uint2{words[2], words[3]});
+    } else {
 #pragma unroll
-    for (int tile = 0; tile < kKeyTiles; tile += 2) {
-      const auto of_query = [&](int at) {
-        const float numbers[] = {weights[tile][at], weights[tile][at + 1], weights[tile + 1][at],
-                                 weights[tile + 1][at + 1]};
-        return narrowed<T, 4>(numbers);
-      };
-      const typename Product::Left left(of_query(0), of_query(2));
-#pragma unroll
-      for (int j = 0; j < 4; ++j) {
-        Product::add(products[j], left,
-                     {{values[tile][0].items[j], values[tile][1].items[j],
-                       values[tile + 1][0].items[j], values[tile + 1][1].items[j]}});
+      for (int n = 0; n < 8; ++n) {
+        columns[n / 4].items[n % 4] = rows[2 * lane_in_group() + n % 2 + n % 4 / 2 * 8]
+                                          .numbers[first + n / 4 * 8 + lane_group()];
       }
     }
-#pragma unroll
-    for (int n = 0; n < 16; ++n) sums[n / 4][n % 4] += products[n / 4][n % 4];
   }
 
   const Attention<T>& p_;
-  int keys_;
-  const T* k_;
-  const T* v_;
-  // Pairs are for queries g and g + 8.
   const float* bias_[2];
-  Quad q_[2][kWidth / 16];
+  float scores_[2][kKeysPerLane];
   float largest_[2] = {-INFINITY, -INFINITY};
+  float rescale_[2];
   float weight_[2] = {};  // of this lane's keys
-  float sums_[kWidth / 32][4][4] = {};
+  float sums_[kWidth / 8][4] = {};
 };
 
-// Writes one query's result from `count` partials, kQueries apart. Eight lanes share the work.
-template <class T, int kWidth>
-__device__ void merge(const Partial<kWidth>* partials, int count, int width, bool zeroes_nan,
-                      T* y) {
+// Four of a query's results, from `count` partials that are `step` apart.
+template <int kWidth>
+__device__ Packet<float, 4> merged(const Partial<kWidth>* partials, int count, int step,
+                                   int position, bool zeroes_nan) {
   float largest = -INFINITY;
-  for (int i = 0; i < count; ++i) largest = fmaxf(largest, partials[i * kQueries].largest);
+#pragma unroll
+  for (int i = 0; i < kWarps; ++i) {
+    if (i < count) largest = fmaxf(largest, partials[i * step].largest);
+  }
   float weight = 0;
-  float sums[kWidth / 8] = {};
-  for (int i = 0; i < count; ++i) {
-    const Partial<kWidth>& partial = partials[i * kQueries];
+  Packet<float, 4> sums{};
+#pragma unroll
+  for (int i = 0; i < kWarps && i < count; ++i) {
+    const Partial<kWidth>& partial = partials[i * step];
     const float rescale = weight_of(partial.largest, largest);
     weight += rescale * partial.weight;
+    const auto part = *reinterpret_cast<const Packet<float, 4>*>(partial.sums + position);
 #pragma unroll
-    for (int n = 0; n < kWidth / 8; ++n) sums[n] += rescale * partial.sums[8 * n + lane_id() % 8];
+    for (int k = 0; k < 4; ++k) sums.items[k] += rescale * part.items[k];
   }
-  const float scale = 1 / weight;
   const bool is_void = zeroes_nan && !(weight > 0);
 #pragma unroll
-  for (int n = 0; n < kWidth / 8; ++n) {
-    const int position = 8 * n + lane_id() % 8;
-    if (position < width) y[position] = scalar::cast<T>(is_void ? 0 : sums[n] * scale);
+  for (float& sum : sums.items) sum = is_void ? 0 : __fdividef(sum, weight);
+  return sums;
+}
+
+template <class T, int kWidth>
+__device__ void write_results(const Attention<T>& p, const Division& division, int queries, T* y) {
+  const auto* const partials = reinterpret_cast<const Partial<kWidth>*>(ptx::shared_memory());
+  const int position = static_cast<int>(threadIdx.x % (kWidth / 4)) * 4;
+  const int count = static_cast<int>(p.value_width) - position;
+#pragma unroll 1
+  for (int row = static_cast<int>(threadIdx.x / (kWidth / 4)); row < queries && count > 0;
+       row += kThreads / (kWidth / 4)) {
+    const auto results = narrowed<T, 4>(merged(partials + row, 1 << division.key_shift,
+                                               division.query_span(), position, p.zeroes_nan_rows)
+                                            .items);
+    T* const to = y + row * (p.heads * p.value_width) + position;
+    if (division.whole_y) {
+      ptx::store(to, scalar::bit_cast<std::conditional_t<sizeof(T) == 4, uint4, uint2>>(results));
+    } else {
+      results.store(to, count);
+    }
   }
 }
 
 template <class T, class Arithmetic, int kWidth>
-__global__ void __launch_bounds__(kWarps* kWarpSize)
-    attend_queries(const __grid_constant__ Attention<T> p, Division division) {
-  const int block = static_cast<int>(blockIdx.x);
-  const int head = block / division.query_blocks % static_cast<int>(p.heads);
-  const int batch = block / division.query_blocks / static_cast<int>(p.heads);
-  const int query_warps = kWarps / division.key_warps;
-  const int first_query = block % division.query_blocks * query_warps * kQueries;
-  auto* const partials = reinterpret_cast<Partial<kWidth>*>(ptx::shared_memory());
+__global__ void __launch_bounds__(kThreads)
+    attend_queries(const __grid_constant__ Attention<T> p,
+                   const __grid_constant__ Division division) {
+  using Rows = Row<T, kWidth>;
+  const int matrix = division.query_blocks.quotient(static_cast<int>(blockIdx.x));
+  const int entry = division.heads.quotient(matrix);
+  const int head = matrix - entry * division.heads.value;
+  const auto offset_in = [&](const auto& operand) {
+    return entry * operand.strides[0] + head * operand.strides[1];
+  };
+  const int first_query = (static_cast<int>(blockIdx.x) - matrix * division.query_blocks.value) *
+                          division.block_queries;
+  const int queries = min(division.block_queries, static_cast<int>(p.queries) - first_query);
+  const int own_query = warp_id() * kQueries & (division.query_span() - 1);
+  const int own_key = (warp_id() << division.key_shift) / kWarps * kKeysPerRound;
+  const int keys = static_cast<int>(p.keys);
+  const int stage_keys = division.stage_keys();
+  auto* const query_rows = reinterpret_cast<Rows*>(ptx::shared_memory());
+  const auto stage = [&](int side) {
+    return query_rows + division.block_queries + (division.loads_ahead ? 2 * stage_keys * side : 0);
+  };
+  const T* const q = p.q.data + offset_in(p.q) + first_query * p.q.strides[2];
+  const T* const k = p.k.data + offset_in(p.k);
+  const T* const v = p.v.data + offset_in(p.v);
+  QueryWarp<T, Arithmetic, kWidth> warp(p, offset_in(p.bias), first_query + own_query);
   await_predecessors();
 
-  QueryWarp<T, Arithmetic, kWidth> warp(p, batch, head,
-                                        first_query + warp_id() / division.key_warps * kQueries);
-  for (int key = warp_id() % division.key_warps * kKeysPerRound; key < p.keys;
-       key += division.key_warps * kKeysPerRound) {
-    warp.attend_to(key);
+  Rows::template load<false>(query_rows, (queries + kQueries - 1) / kQueries * kQueries, q,
+                             p.q.strides[2], queries, p.key_width);
+  const int ahead = division.loads_ahead ? stage_keys : 0;
+  const auto await_stage = [] {
+    ptx::await_copies<0>();
+    __syncthreads();
+  };
+#pragma unroll 1
+  for (int key = -ahead, side = 1; key < keys; key += stage_keys, side ^= 1) {
+    const bool works = key >= 0 && own_query < queries && key + own_key < keys;
+    if (key + ahead > 0) await_stage();
+    if (const int next = key + ahead; next < keys) {
+      Rows* const to = stage(side ^ 1);
+      Rows::template load<true>(to, stage_keys, k + next * p.k.strides[2], p.k.strides[2],
+                                keys - next, p.key_width);
+      Rows::template load<true>(to + stage_keys, stage_keys, v + next * p.v.strides[2],
+                                p.v.strides[2], keys - next, p.value_width);
+      ptx::end_copy_group();
+    }
+    if (works) warp.load_bias(key + own_key, division.whole_bias);
+    if (!division.loads_ahead) await_stage();
+    if (works)
+      warp.attend_to(query_rows + own_query, stage(side) + own_key,
+                     stage(side) + stage_keys + own_key);
   }
-  warp.publish(partials + warp_id() * kQueries);
   __syncthreads();
-
-  for (int row = static_cast<int>(threadIdx.x) / 8;
-       row < query_warps * kQueries && first_query + row < p.queries; row += kQueries) {
-    merge(partials + row, division.key_warps, static_cast<int>(p.value_width), p.zeroes_nan_rows,
-          p.y + ((batch * p.queries + first_query + row) * p.heads + head) * p.value_width);
-  }
+  warp.publish(reinterpret_cast<Partial<kWidth>*>(ptx::shared_memory()) + warp_id() * kQueries);
+  __syncthreads();
+  write_results<T, kWidth>(
+      p, division, queries,
+      p.y + ((entry * p.queries + first_query) * p.heads + head) * p.value_width);
 }
 
-// Replaces each of q, k and v that cannot be read four numbers at a time with a padded copy.
+template <class T>
+bool has_whole_chunks(const Strided<T, 4>& operand, int64_t width) {
+  const int64_t steps = width | operand.strides[0] | operand.strides[1] | operand.strides[2];
+  return is_aligned(operand.data, kChunkBytes) && steps * sizeof(T) % kChunkBytes == 0;
+}
+
+// Replaces each of q, k and v that cannot be read a chunk at a time with a padded copy.
 template <class T>
 void align_operands(Context& device, Attention<T>& p) {
+  constexpr int64_t kChunk = kChunkBytes / sizeof(T);
   const auto copy_of = [&](const Strided<T, 4>& operand, int64_t rows, int64_t width) {
-    const bool is_fit =
-        is_aligned(operand.data, 4 * sizeof(T)) &&
-        (width | operand.strides[0] | operand.strides[1] | operand.strides[2]) % 4 == 0;
-    return DenseCopy<T>{
-        operand, {is_fit ? 0 : p.batch, p.heads, rows, width}, ceil_div(width, 4) * 4};
+    return DenseCopy<T>{operand,
+                        {has_whole_chunks(operand, width) ? 0 : p.batch, p.heads, rows, width},
+                        ceil_div(width, kChunk) * kChunk};
   };
   const std::pair<Strided<T, 4>*, DenseCopy<T>> copies[] = {
       {&p.q, copy_of(p.q, p.queries, p.key_width)},
@@ -282,18 +366,41 @@ void start(Context& device, const Attention<T>& p) {
       return start<T, Arithmetic, 2 * kWidth>(device, p);
     }
   }
-  const int64_t heads = p.batch * p.heads;
-  // Warps that take different queries share their keys in the cache, but leave fewer blocks.
-  const bool fills_gpu =
-      p.queries > 2 * kQueries &&
-      heads * ceil_div(p.queries, kWarps * kQueries) >= device.properties().multiProcessorCount;
-  const Division division{
-      .query_blocks = checked_int(ceil_div(p.queries, fills_gpu ? kWarps * kQueries : kQueries)),
-      .key_warps = fills_gpu ? 1 : kWarps};
+  const auto shared_bytes = [](const Division& division) {
+    const int rows =
+        division.block_queries + (division.loads_ahead ? 4 : 2) * division.stage_keys();
+    return std::max(rows * sizeof(Row<T, kWidth>), kWarps * kQueries * sizeof(Partial<kWidth>));
+  };
+  const auto fits = [&](const Division& division) {
+    return shared_bytes(division) <= capability_of(device).shared_bytes;
+  };
+  const auto blocks = [&](const Division& division) {
+    return p.batch * p.heads * ceil_div(p.queries, division.block_queries);
+  };
+  Division division{.loads_ahead = p.keys > kKeysPerRound,
+                    .heads = Divisor(checked_int(p.heads)),
+                    .whole_bias = p.bias.strides[3] == 1 && has_whole_chunks(p.bias, p.keys),
+                    .whole_y = p.value_width % 4 == 0 && is_aligned(p.y, 4 * sizeof(T))};
+  if (!fits(division)) {
+    division.block_queries /= 2;
+    division.loads_ahead = false;
+  }
+  // Warps that take different queries share their keys, but leave fewer blocks.
+  while (division.loads_ahead && division.query_span() > kQueries) {
+    Division finer = division;
+    ++finer.key_shift;
+    finer.block_queries /= 2;
+    finer.loads_ahead = p.keys > finer.stage_keys();
+    const bool idles = p.queries <= finer.block_queries ||
+                       blocks(division) < device.properties().multiProcessorCount;
+    if (!idles || !fits(finer)) break;
+    division = finer;
+  }
+  division.query_blocks = Divisor(checked_int(ceil_div(p.queries, division.block_queries)));
   device.launch(attend_queries<T, Arithmetic, kWidth>,
-                {.grid = dim3(checked_int(heads * division.query_blocks)),
-                 .block = dim3(kWarps * kWarpSize),
-                 .shared_bytes = kWarps * kQueries * sizeof(Partial<kWidth>),
+                {.grid = dim3(checked_int(blocks(division))),
+                 .block = dim3(kThreads),
+                 .shared_bytes = shared_bytes(division),
                  .overlaps = true},
                 p, division);
 }
@@ -304,7 +411,7 @@ template <class T>
 void attend(Context& device, const Attention<T>& attention) {
   Attention<T> p = attention;
   checked_int(std::max(p.queries, p.keys));
-  if (p.keys == 0) {
+  if (p.keys == 0 || p.heads == 0 || p.queries == 0) {
     return device.zero(p.y, checked_bytes(sizeof(T), {p.batch, p.queries, p.heads, p.value_width}));
   }
   align_operands(device, p);

@@ -1,22 +1,14 @@
 #pragma once
 
-#include "cuda/convolve_tiles.cuh"
+#include "cuda/convolve_output.cuh"
 
 // A convolution as a matrix product whose rows are output pixels and whose depth is the window.
 // A block streams its operands through shared memory, one line of depth at a time. Its warps, and
 // the blocks of its cluster, may share out the depth, and then add up their sums at the end.
 namespace onnxc::cuda {
 
-// This block's part of the product.
-struct Block {
-  int row;
-  int column;
-  int share;
-  int first_line;
-  int lines;
-};
-
-// Each thread copies the same chunk of every line, for a few rows and a few columns.
+// Each thread copies the same chunk of every line, for a few rows and a few columns. The columns
+// are dealt, so that each lane ends with whole chunks of y.
 template <class T, class Tile>
 class Loader {
  public:
@@ -28,48 +20,61 @@ class Loader {
     const int chunk = static_cast<int>(threadIdx.x) % kChunksPerLine;
     target_ = chunk_at(first, chunk);
     depth_ = block.first_line * kLine + chunk * kChunk;
-    columns_left_ = p_.columns - block.column - first;
-    weights_ = p_.w + (int64_t{blockIdx.y} * p_.columns + block.column + first) * p_.depth;
+    columns_left_ = p_.columns - block.column - dealt<kChunk>(first);
+    weights_ =
+        p_.w + (int64_t{blockIdx.y} * p_.columns + block.column + dealt<kChunk>(first)) * p_.depth;
 #pragma unroll
     for (int i = 0; i < Tile::kRows / kRowsAtOnce; ++i) {
-      windows_[i] = window_of(block.row + first + i * kRowsAtOnce);
+      windows_[i] = window_of(p_, block.row + first + i * kRowsAtOnce);
+      ptx::keep(windows_[i].corner, windows_[i].y, windows_[i].x);
     }
+    ptx::keep(target_, depth_, columns_left_, weights_);
   }
 
-  __device__ void load_weights(std::byte* stage, int line) const {
+  // Copies part `part` of kParts. The compiler shares the address arithmetic between parts.
+  template <int kParts = 1>
+  __device__ void load_weights(std::byte* stage, int line, int part = 0) const {
     const int k = depth_ + line * kLine;
 #pragma unroll
-    for (int column = 0; column < Tile::kColumns; column += kRowsAtOnce) {
-      ptx::start_copy(stage + (Tile::kRows + column) * kLineBytes + target_,
-                      weights_ + int64_t{column} * p_.depth + k,
+    for (int i = 0; i < Tile::kColumns / kRowsAtOnce; ++i) {
+      if (i % kParts != part) continue;
+      const int column = dealt<kChunk>(i * kRowsAtOnce);
+      ptx::start_copy(stage + (Tile::kRows + i * kRowsAtOnce) * kLineBytes + target_,
+                      advanced(weights_ + k, column, p_.depth),
                       k < p_.depth && column < columns_left_);
     }
   }
 
-  __device__ void load_pixels(std::byte* stage, int line) const {
+  template <int kParts = 1>
+  __device__ void load_pixels(std::byte* stage, int line, int part = 0) const {
     const int k = depth_ + line * kLine;
     const int tap = p_.inputs.quotient(k);
     const int tap_row = p_.window_width.quotient(tap);
     const unsigned dy = static_cast<unsigned>(tap_row) * p_.dilations[0];
     const unsigned dx = (tap - tap_row * p_.window_width.value) * p_.dilations[1];
-    const int64_t offset =
-        (int64_t{dy} * p_.size[1] + dx) * p_.x_stride + (k - tap * p_.inputs.value);
+    const unsigned pixel = dy * p_.size[1] + dx;
+    const T* const channel = p_.x + (blockIdx.y * p_.inputs.value + k - tap * p_.inputs.value);
     const unsigned height = k < p_.depth ? p_.size[0] : 0;
 #pragma unroll
     for (int i = 0; i < Tile::kRows / kRowsAtOnce; ++i) {
+      if (i % kParts != part) continue;
       const Window& window = windows_[i];
-      ptx::start_copy(stage + i * kRowsAtOnce * kLineBytes + target_, window.corner + offset,
-                      window.y + dy < height && window.x + dx < static_cast<unsigned>(p_.size[1]));
+      ptx::start_copy(stage + i * kRowsAtOnce * kLineBytes + target_,
+                      advanced(channel, window.corner + pixel, p_.x_stride),
+                      window.reaches(dy, dx, height, p_.size[1]));
     }
   }
 
   // Brings the weights of lines [begin, end) into the L2 cache.
   __device__ void prefetch_weights(int begin, int end) const {
     const int chunk = static_cast<int>(threadIdx.x) % kChunksPerLine;
+#pragma unroll 1
     for (int line = begin + chunk; line < end; line += kChunksPerLine) {
       const int k = depth_ + line * kLine - chunk * kChunk;
-      for (int column = 0; column < min(Tile::kColumns, columns_left_); column += kRowsAtOnce) {
-        ptx::prefetch(weights_ + int64_t{column} * p_.depth + k);
+#pragma unroll
+      for (int i = 0; i < Tile::kColumns; i += kRowsAtOnce) {
+        const int column = dealt<kChunk>(i);
+        if (column < columns_left_) ptx::prefetch(advanced(weights_ + k, column, p_.depth));
       }
     }
   }
@@ -77,182 +82,12 @@ class Loader {
  private:
   static constexpr int kRowsAtOnce = Tile::kThreads / kChunksPerLine;
 
-  // Coordinates in the padding before the image wrap around, and so are past its end.
-  struct Window {
-    const T* corner;
-    unsigned y;
-    unsigned x;
-  };
-
-  __device__ Window window_of(int row) const {
-    const int image_row = p_.output_size[1].quotient(row);
-    const int image = p_.output_size[0].quotient(image_row);
-    const int y = (image_row - image * p_.output_size[0].value) * p_.strides[0] - p_.pads_before[0];
-    const int x = (row - image_row * p_.output_size[1].value) * p_.strides[1] - p_.pads_before[1];
-    const int64_t pixel = (int64_t{image} * p_.size[0] + y) * p_.size[1] + x;
-    return {p_.x + pixel * p_.x_stride + blockIdx.y * p_.inputs.value,
-            row < p_.rows ? static_cast<unsigned>(y) : 1U << 31, static_cast<unsigned>(x)};
-  }
-
   const Product<T>& p_;
   Window windows_[Tile::kRows / kRowsAtOnce];
   const T* weights_;
   int columns_left_;
   int depth_;
   int target_;
-};
-
-// Out of line, since it is long and most products have none.
-__device__ __noinline__ inline float4 bend(Curve curve, float4 x) {
-  const auto each = [&](const auto& function) {
-    return float4{function(x.x), function(x.y), function(x.z), function(x.w)};
-  };
-  if (curve == Curve::kSilu) return each([](float v) { return v * scalar::sigmoid(v); });
-  return each([](float v) { return v * 0.5F * (erff(v * 0.70710678F) + 1); });
-}
-
-// Adds up the warps' sums and writes y. The blocks of a cluster take the rows in turn.
-template <class T, class Tile>
-class Finisher {
- public:
-  __device__ Finisher(const Product<T>& product, const Block& block)
-      : p_(product),
-        block_(block),
-        own_rows_(p_.shares.quotient(Tile::kRows + p_.shares.value - 1)),
-        first_(static_cast<int>(threadIdx.x) / kPacksPerRow),
-        column_(static_cast<int>(threadIdx.x) % kPacksPerRow * kPack),
-        y_column_(static_cast<int>(blockIdx.y) * p_.columns + block.column + column_) {}
-
-  __device__ void prefetch_addend() const {
-    if (p_.addend == nullptr || column_ * sizeof(T) % kLineBytes != 0) return;
-    for (int own = first_; count_in(own) > 0; own += kRowsAtOnce) {
-      ptx::prefetch(p_.addend + offset_of(own));
-    }
-  }
-
-  template <class Sums>
-  __device__ void run(const Sums& warp) {
-    const Chunk bias =
-        Chunk::load(p_.bias + y_column_, p_.bias == nullptr ? 0 : count_in(first_), p_.whole_packs);
-    Chunk addends[kBatch];
-    load_addends(first_, addends);
-    synchronize();
-    hand_over(warp);
-    synchronize();
-    for (int own = first_; own < own_rows_; own += kBatch * kRowsAtOnce) {
-      Chunk next[kBatch];
-      if (kHasMoreBatches) load_addends(own + kBatch * kRowsAtOnce, next);
-#pragma unroll
-      for (int i = 0; i < kBatch; ++i) {
-        finish(own + i * kRowsAtOnce, bias, addends[i]);
-        if (kHasMoreBatches) addends[i] = next[i];
-      }
-    }
-  }
-
- private:
-  static constexpr int kPack = kChunkBytes / sizeof(T);
-  static constexpr int kPacksPerRow = Tile::kColumns / kPack;
-  static constexpr int kRowsAtOnce = Tile::kThreads / kPacksPerRow;
-  static constexpr int kPasses = (Tile::kRows + kRowsAtOnce - 1) / kRowsAtOnce;
-  static constexpr int kBatch = kPasses < 4 ? kPasses : 4;
-  static constexpr bool kHasMoreBatches = kPasses > kBatch;
-  using Chunk = Packet<T, kPack>;
-
-  __device__ int row_of(int own) const { return own * p_.shares.value + block_.share; }
-  __device__ int64_t offset_of(int own) const {
-    return int64_t{block_.row + row_of(own)} * p_.y_stride + y_column_;
-  }
-  // How many columns of y there are from this thread's first on; 0 past the last row.
-  __device__ int count_in(int own) const {
-    const bool exists = row_of(own) < min(Tile::kRows, p_.rows - block_.row);
-    return exists ? p_.columns - block_.column - column_ : 0;
-  }
-  __device__ float* partial_sums(int part, int own) const {
-    return reinterpret_cast<float*>(ptx::shared_memory()) +
-           (part * own_rows_ + own) * Tile::kSumStride;
-  }
-
-  __device__ void synchronize() const {
-    if (p_.shares.value > 1) {
-      ptx::sync_cluster();
-    } else {
-      __syncthreads();
-    }
-  }
-
-  __device__ void load_addends(int first, Chunk* addends) const {
-#pragma unroll
-    for (int i = 0; i < kBatch; ++i) {
-      const int own = first + i * kRowsAtOnce;
-      addends[i] = Chunk::load(p_.addend + offset_of(own), p_.addend == nullptr ? 0 : count_in(own),
-                               p_.whole_packs);
-    }
-  }
-
-  template <class Sums>
-  __device__ void hand_over(const Sums& warp) const {
-#pragma unroll
-    for (int i = 0; i < 2 * Tile::kRowFragments; ++i) {
-      const int row = Tile::first_row() + 8 * i + lane_group();
-      const int own = p_.shares.quotient(row);
-      float* to = partial_sums(block_.share * Tile::kDepthWarps + Tile::first_slice(), own) +
-                  Tile::first_column() + 2 * lane_in_group();
-      if (p_.shares.value > 1) to = ptx::in_block(to, row - own * p_.shares.value);
-#pragma unroll
-      for (int j = 0; j < Tile::kColumnFragments; ++j) {
-        *reinterpret_cast<Packet<float, 2>*>(to + 8 * j) = {
-            {warp.total(i / 2, j, i % 2 * 2), warp.total(i / 2, j, i % 2 * 2 + 1)}};
-      }
-    }
-  }
-
-  __device__ void finish(int own, const Chunk& bias, const Chunk& addend) const {
-    const int count = count_in(own);
-    if (count <= 0) return;
-    float totals[kPack] = {};
-#pragma unroll 1
-    for (int share = 0; share < p_.shares.value; ++share) {
-#pragma unroll
-      for (int warp = 0; warp < Tile::kDepthWarps; ++warp) {
-        const auto* from = reinterpret_cast<const Packet<float, 4>*>(
-            partial_sums(share * Tile::kDepthWarps + warp, own) + column_);
-#pragma unroll
-        for (int quad = 0; quad < kPack / 4; ++quad) {
-          const Packet<float, 4> part = from[quad];
-#pragma unroll
-          for (int i = 0; i < 4; ++i) totals[4 * quad + i] += part.items[i];
-        }
-      }
-    }
-#pragma unroll
-    for (int i = 0; i < kPack; ++i) {
-      const float y =
-          totals[i] + scalar::cast<float>(bias.items[i]) + scalar::cast<float>(addend.items[i]);
-      const float raised = y < p_.low ? p_.low : y;
-      totals[i] = raised > p_.high ? p_.high : raised;
-    }
-    if (p_.curve != Curve::kNone) {
-#pragma unroll
-      for (int i = 0; i < kPack; i += 4) {
-        float* const quad = totals + i;
-        const float4 bent = bend(p_.curve, {quad[0], quad[1], quad[2], quad[3]});
-        quad[0] = bent.x;
-        quad[1] = bent.y;
-        quad[2] = bent.z;
-        quad[3] = bent.w;
-      }
-    }
-    const Chunk result = narrowed<T, kPack>(totals);
-    result.store(p_.y + offset_of(own), count, p_.whole_packs);
-  }
-
-  const Product<T>& p_;
-  const Block& block_;
-  int own_rows_;
-  int first_;
-  int column_;
-  int y_column_;
 };
 
 template <class T, class Tile>
@@ -286,25 +121,29 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kResident)
     if (line < block.lines) loader.load_pixels(stage(line), line);
     ptx::end_copy_group();
   }
-  finisher.prefetch_addend();
+  finisher.prefetch();
 
   WarpSums<Arithmetic, Tile> sums;
-#pragma unroll 1
-  for (int line = 0, current = 0, spare = kAhead; line < block.lines; ++line) {
+  int current = 0;
+  int spare = kAhead;
+  const auto multiply = [&](const auto& load_part) {
     ptx::await_copies<kAhead - 1>();
     sums.prepare(stage(current));
     __syncthreads();
-    sums.start(stage(current));
-    // Here the address arithmetic overlaps with the tensor cores' work.
-    if (line + kAhead < block.lines) {
-      loader.load_weights(stage(spare), line + kAhead);
-      loader.load_pixels(stage(spare), line + kAhead);
-    }
+    sums.add_line(stage(current), load_part);
     ptx::end_copy_group();
-    sums.finish(stage(current));
     spare = current;
     current = current == kAhead ? 0 : current + 1;
+  };
+#pragma unroll 1
+  for (int line = kAhead; line < block.lines; ++line) {
+    multiply([&](int part) {
+      loader.template load_weights<Tile::kSlices>(stage(spare), line, part);
+      loader.template load_pixels<Tile::kSlices>(stage(spare), line, part);
+    });
   }
+#pragma unroll 1
+  for (int line = min(kAhead, block.lines); line > 0; --line) multiply([](int /*part*/) {});
   finisher.run(sums);
 }
 
@@ -322,12 +161,13 @@ constexpr Variant<T> variant(Cost cost) {
 template <class T>
 Variants<T> sixteen_bit_variants() {
   using Arithmetic = SixteenBit<T>;
-  static const Variant<T> variants[] = {variant<T, Arithmetic, Tile16x32>({750, 110, 90}),
-                                        variant<T, Arithmetic, Tile32x32>({800, 130, 110}),
-                                        variant<T, Arithmetic, Tile64x32>({900, 170, 150}),
-                                        variant<T, Arithmetic, Tile64x64>({1000, 240, 200}),
-                                        variant<T, Arithmetic, Tile128x64>({1600, 420, 320}),
-                                        variant<T, Arithmetic, Tile128x128>({2600, 700, 550})};
+  static const Variant<T> variants[] = {
+      variant<T, Arithmetic, Tile16x32>({1502, 7, 651, 88, 58}),
+      variant<T, Arithmetic, Tile32x32>({1299, 136, 1065, 114, 74}),
+      variant<T, Arithmetic, Tile64x32>({1147, 354, 1766, 179, 124}),
+      variant<T, Arithmetic, Tile64x64>({1038, 550, 1729, 293, 193}),
+      variant<T, Arithmetic, Tile128x64>({1754, 15, 1954, 298, 334}),
+      variant<T, Arithmetic, Tile128x128>({2938, 111, 2585, 322, 562})};
   return variants;
 }
 

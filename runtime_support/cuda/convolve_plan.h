@@ -1,32 +1,15 @@
 #pragma once
 
 #include <algorithm>
-#include <bit>
+#include <cmath>
 #include <span>
 
 #include "cuda/capability.h"
+#include "cuda/divisor.h"
 #include "onnxc/cuda/products.cuh"
-#include "onnxc/portable.h"
 
 // Chooses and starts a kernel of cuda/convolve_kernel.cuh.
 namespace onnxc::cuda {
-
-// Divides numbers below 2^31 by multiplying.
-struct Divisor {
-  Divisor() = default;
-  explicit Divisor(int divisor) : value(divisor), shift(std::bit_width(divisor - 1U)) {
-    multiplier = static_cast<uint32_t>((((uint64_t{1} << shift) - divisor) << 32) / divisor + 1);
-  }
-  ONNXC_HOST_DEVICE int quotient(int x) const {
-    const auto bits = static_cast<uint32_t>(x);
-    return static_cast<int>((static_cast<uint32_t>(uint64_t{bits} * multiplier >> 32) + bits) >>
-                            shift);
-  }
-
-  int value;
-  int shift;
-  uint32_t multiplier;
-};
 
 template <class T>
 struct Product {
@@ -39,7 +22,7 @@ struct Product {
   float high;
   Curve curve;
   bool constant_weights;  // so they may be read while earlier kernels still run
-  bool whole_packs;       // y, addend and bias can be reached 16 bytes at a time
+  bool whole_chunks;      // y, addend and bias can be reached 16 bytes at a time
   int rows;
   int columns;  // per group, as are `depth` and `inputs`
   int depth;
@@ -62,11 +45,14 @@ inline constexpr int kChunksPerLine = kLineBytes / kChunkBytes;
 inline constexpr int kSlicesPerLine = 4;  // a slice is the depth of one tensor-core product
 inline constexpr int kMaxShares = 8;
 
-// A block's time in nanoseconds, fitted to measurements on an H100. Only ratios matter.
+// A block's time in nanoseconds, which tests/benchmarks/cuda/fit_costs.py fits to measurements on
+// an H100. Only ratios matter. Blocks that are resident together make one wave.
 struct Cost {
-  float fixed;
-  float line_alone;   // per line of depth, with a multiprocessor to itself
-  float line_shared;  // what each block adds when they keep one busy
+  float wave;
+  float block;
+  float cluster;     // what sharing out the depth adds to each block
+  float wave_line;   // per line of depth, while latency decides
+  float block_line;  // and once the blocks keep their multiprocessor busy
 };
 
 template <class T>
@@ -110,9 +96,10 @@ Product<T> describe(Context& device, const Convolution<T>& c) {
   p.curve = c.curve;
   const auto weights = reinterpret_cast<uintptr_t>(device.weights<std::byte>(0));
   p.constant_weights = reinterpret_cast<uintptr_t>(c.w) - weights < device.host().weight_bytes();
-  p.whole_packs = c.outputs * sizeof(T) % kChunkBytes == 0 && is_aligned(c.y, kChunkBytes) &&
-                  is_aligned(c.bias, kChunkBytes) && is_aligned(c.addend, kChunkBytes);
+  p.whole_chunks = c.outputs * sizeof(T) % kChunkBytes == 0 && is_aligned(c.y, kChunkBytes) &&
+                   is_aligned(c.bias, kChunkBytes) && is_aligned(c.addend, kChunkBytes);
   p.rows = checked_int(c.batch * c.output_size[0] * c.output_size[1]);
+  checked_int(c.batch * c.size[0] * c.size[1]);
   p.columns = checked_int(c.outputs);
   p.depth = checked_int(c.window[0] * c.window[1] * c.inputs);
   p.x_stride = checked_int(c.groups * c.inputs);
@@ -166,11 +153,14 @@ struct Plan {
   }
 
   float estimate(const Product<T>& p, int64_t groups, int multiprocessors) const {
-    constexpr float kClusterCost = 500;
+    // A cluster lies within one group of multiprocessors, which leaves some of them over.
+    const int usable = shares > 2 ? multiprocessors * 10 / 11 : multiprocessors;
+    const int64_t busiest = ceil_div(blocks(p) * groups, usable);
+    const auto count = static_cast<float>(busiest);
+    const auto waves = static_cast<float>(ceil_div(busiest, variant->resident));
     const Cost& cost = variant->cost;
-    const auto rounds = static_cast<float>(ceil_div(blocks(p) * groups, multiprocessors));
-    return (cost.fixed + (shares > 1 ? kClusterCost : 0)) * (rounds + 1) / 2 +
-           lines(p) * std::max(cost.line_alone, rounds * cost.line_shared);
+    return waves * cost.wave + count * (cost.block + (shares > 1 ? cost.cluster : 0)) +
+           lines(p) * std::hypot(waves * cost.wave_line, count * cost.block_line);
   }
 };
 

@@ -13,6 +13,7 @@ struct Tiling {
   static constexpr int kRows = kBlockRows;
   static constexpr int kColumns = kBlockColumns;
   static constexpr int kDepthWarps = kWarpsInDepth;
+  static constexpr int kSlices = kSlicesPerLine / kDepthWarps;  // of each warp
   static constexpr int kStages = kStageCount;
   static constexpr int kResident = kResidentBlocks;  // that registers must leave room for
   static constexpr int kRowFragments = kWarpRows / 16;
@@ -22,7 +23,7 @@ struct Tiling {
   static constexpr int kThreads = kWarpsPerSlice * kDepthWarps * kWarpSize;
   static constexpr int kStageBytes = (kRows + kWeightCopies * kColumns) * kLineBytes;
   static constexpr int kSharedBytes = kStages * kStageBytes;
-  static constexpr int kSumStride = kColumns + 8;  // spreads rows over the banks
+  static constexpr int kSumStride = kColumns + 4;  // spreads rows over the banks
   static_assert((kRows + kMaxShares) * kDepthWarps * kSumStride * 4 <= kSharedBytes);
 
   // This warp's part of the block.
@@ -38,12 +39,43 @@ __device__ inline int chunk_at(int row, int chunk) {
   return row * kLineBytes + (chunk ^ (row & 7)) * kChunkBytes;
 }
 
-__device__ inline Packet<float, 4> load_fragment(const std::byte* row) {
-  uint32_t words[4];
-  ptx::load_matrices(words, row);
-  return {{__uint_as_float(words[0]), __uint_as_float(words[1]), __uint_as_float(words[2]),
-           __uint_as_float(words[3])}};
+// from + steps * stride, as one multiply-add.
+template <class T>
+__device__ const T* advanced(const T* from, unsigned steps, unsigned stride) {
+  return reinterpret_cast<const T*>(reinterpret_cast<const std::byte*>(from) +
+                                    uint64_t{steps} * static_cast<unsigned>(stride * sizeof(T)));
 }
+
+// Where an output pixel's window starts. Coordinates in the padding before the image wrap around,
+// and so are past its end.
+struct Window {
+  __device__ bool reaches(unsigned dy, unsigned dx, unsigned height, unsigned width) const {
+    return (y + dy < height) & (x + dx < width);
+  }
+
+  unsigned corner;  // counts pixels
+  unsigned y;
+  unsigned x;
+};
+
+template <class T>
+__device__ Window window_of(const Product<T>& p, int row) {
+  const int image_row = p.output_size[1].quotient(row);
+  const int image = p.output_size[0].quotient(image_row);
+  const int y = (image_row - image * p.output_size[0].value) * p.strides[0] - p.pads_before[0];
+  const int x = (row - image_row * p.output_size[1].value) * p.strides[1] - p.pads_before[1];
+  return {(static_cast<unsigned>(image) * p.size[0] + y) * p.size[1] + x,
+          row < p.rows ? static_cast<unsigned>(y) : 1U << 31, static_cast<unsigned>(x)};
+}
+
+// This block's part of the product.
+struct Block {
+  int row;
+  int column;
+  int share;
+  int first_line;
+  int lines;
+};
 
 // The elements of this warp's first 16 rows.
 template <class Tile>
@@ -112,27 +144,31 @@ struct SliceSums<Fma, Tile> {
 };
 
 // What the kernel does with each line. It calls prepare() when this thread's own copies have come,
-// then start() when all have, and finish() once it has asked for a later line.
+// and add_line() when all have. That starts a part of a later line's copies after each slice, since
+// neither tensor cores nor copies have a long queue.
 template <class Arithmetic, class Tile>
 struct WarpSums : SliceSums<Arithmetic, Tile> {
   __device__ static void prepare(std::byte* /*stage*/) {}
-  __device__ void start(const std::byte* stage) { this->add(stage, Tile::first_slice()); }
-  __device__ void finish(const std::byte* stage) {
+
+  template <class Load>
+  __device__ void add_line(const std::byte* stage, const Load& load_part) {
 #pragma unroll
-    for (int slice = Tile::kDepthWarps; slice < kSlicesPerLine; slice += Tile::kDepthWarps) {
-      this->add(stage, Tile::first_slice() + slice);
+    for (int i = 0; i < Tile::kSlices; ++i) {
+      this->add(stage, Tile::first_slice() + i * Tile::kDepthWarps);
+      load_part(i);
     }
   }
+
   __device__ float total(int row_fragment, int j, int i) const {
     return this->sums[row_fragment][j][i];
   }
 };
 
-using Tile32x32 = Tiling<32, 32, 32, 32, 4, 6>;
+using Tile16x32 = Tiling<16, 32, 16, 32, 4, 6, 5>;
+using Tile32x32 = Tiling<32, 32, 32, 32, 4, 6, 4>;
 using Tile64x32 = Tiling<64, 32, 32, 32, 4, 5>;
 using Tile64x64 = Tiling<64, 64, 32, 32, 2, 4>;
 using Tile128x64 = Tiling<128, 64, 64, 32, 1, 3>;
 using Tile128x128 = Tiling<128, 128, 64, 64, 1, 3>;
-using Tile16x32 = Tiling<16, 32, 16, 32, 4, 6>;
 
 }  // namespace onnxc::cuda

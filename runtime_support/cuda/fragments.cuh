@@ -16,8 +16,8 @@ namespace onnxc::cuda {
 
 inline constexpr unsigned kWholeWarp = 0xFFFFFFFF;
 
-__device__ inline int lane_id() { return static_cast<int>(threadIdx.x) % kWarpSize; }
-__device__ inline int warp_id() { return static_cast<int>(threadIdx.x) / kWarpSize; }
+__device__ inline int lane_id() { return static_cast<int>(threadIdx.x % kWarpSize); }
+__device__ inline int warp_id() { return static_cast<int>(threadIdx.x / kWarpSize); }
 __device__ inline int lane_group() { return lane_id() / 4; }
 __device__ inline int lane_in_group() { return lane_id() % 4; }
 
@@ -26,32 +26,38 @@ template <class T, int kCount>
 struct alignas(sizeof(T) * kCount) Packet {
   T items[kCount];
 
-  // The first `count`, which may be any number, then zeros. Unless `whole` it goes one by one;
-  // otherwise the address is aligned, and the count is not between 0 and kCount.
-  __device__ static Packet load(const T* from, int count, bool whole) {
-    Packet pack{};
-    if (whole) {
-      if (count > 0) pack = *reinterpret_cast<const Packet*>(from);
-    } else {
+  // The first `count`, which may be any number, one by one from any address. The rest are zero.
+  __device__ static Packet load(const T* from, int count) {
+    Packet packet{};
 #pragma unroll
-      for (int i = 0; i < kCount; ++i) {
-        if (i < count) pack.items[i] = from[i];
-      }
+    for (int i = 0; i < kCount; ++i) {
+      if (i < count) packet.items[i] = from[i];
     }
-    return pack;
+    return packet;
   }
 
-  __device__ void store(T* to, int count, bool whole) const {
-    if (whole) {
-      if (count > 0) *reinterpret_cast<Packet*>(to) = *this;
-    } else {
+  __device__ void store(T* to, int count) const {
 #pragma unroll
-      for (int i = 0; i < kCount; ++i) {
-        if (i < count) to[i] = items[i];
-      }
+    for (int i = 0; i < kCount; ++i) {
+      if (i < count) to[i] = items[i];
     }
   }
 };
+
+// A left operand, or two right ones, from shared memory: see ptx::load_matrices().
+__device__ inline Packet<float, 4> load_fragment(const void* row) {
+  uint32_t words[4];
+  ptx::load_matrices(words, row);
+  return {{__uint_as_float(words[0]), __uint_as_float(words[1]), __uint_as_float(words[2]),
+           __uint_as_float(words[3])}};
+}
+
+// The column to put in place n of a right operand, so that a lane's sums in neighbouring tiles
+// are those of kRun adjacent columns. It only permutes the bits of n.
+template <int kRun>
+__device__ constexpr int dealt(int n) {
+  return (n & ~(4 * kRun - 2)) | (n & 6) * (kRun / 2) | (n >> 2 & (kRun - 2));
+}
 
 template <class T>
 __device__ uint32_t pair_of(float low, float high) {

@@ -30,11 +30,49 @@ __device__ inline void load_volatile(double* to, const double* from) {
   asm volatile("ld.volatile.global.v2.f64 {%0, %1}, [%2];" : "=d"(to[0]), "=d"(to[1]) : "l"(from));
 }
 
+// Has a value worked out by here and kept. The compiler would rather save the register, and do the
+// work again in a loop or after a wait.
+template <class... Values>
+__device__ void keep(Values&... values) {
+  const auto each = [](auto& value) {
+    if constexpr (sizeof value == 8) {
+      asm volatile("" : "+l"(value));
+    } else {
+      asm volatile("" : "+r"(value));
+    }
+  };
+  (each(values), ...);
+}
+
+// Sixteen aligned bytes, or zeros unless `valid`. Nothing waits for them until they are used.
+__device__ inline uint4 load(const void* global, bool valid) {
+  uint4 bits{};
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %5, 0; @p ld.global.v4.b32 {%0, %1, %2, %3}, [%4]; }"
+               : "+r"(bits.x), "+r"(bits.y), "+r"(bits.z), "+r"(bits.w)
+               : "l"(global), "r"(static_cast<int>(valid))
+               : "memory");
+  return bits;
+}
+
+// One aligned store. The compiler splits those of values that it has taken apart.
+__device__ inline void store(void* global, uint4 bits) {
+  asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(global), "r"(bits.x), "r"(bits.y),
+               "r"(bits.z), "r"(bits.w)
+               : "memory");
+}
+
+__device__ inline void store(void* global, uint2 bits) {
+  asm volatile("st.global.v2.b32 [%0], {%1, %2};" ::"l"(global), "r"(bits.x), "r"(bits.y)
+               : "memory");
+}
+
 // Starts copying 16 bytes to shared memory, or zeros without touching `global` unless `valid`.
 __device__ inline void start_copy(void* shared, const void* global, bool valid) {
 #if __CUDA_ARCH__ >= 800
-  asm volatile("cp.async.cg.shared.global [%0], [%1], 16, %2;" ::"r"(shared_address(shared)),
-               "l"(global), "r"(valid ? 16 : 0));
+  asm volatile(
+      "{ .reg .pred skips; setp.eq.b32 skips, %2, 0; cp.async.cg.shared.global [%0], [%1], 16, "
+      "skips; }" ::"r"(shared_address(shared)),
+      "l"(global), "r"(static_cast<int>(valid)));
 #else
   *static_cast<uint4*>(shared) = valid ? *static_cast<const uint4*>(global) : uint4{};
 #endif
@@ -60,6 +98,39 @@ __device__ inline void load_matrices(uint32_t* words, const void* row) {
   asm volatile("ldmatrix.sync.aligned.m8n8.x4.shared.b16 {%0, %1, %2, %3}, [%4];"
                : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
                : "r"(shared_address(row)));
+}
+
+// The same for matrices of 16-bit numbers, each transposed.
+__device__ inline void load_transposed(uint32_t* words, const void* row) {
+  asm volatile("ldmatrix.sync.aligned.m8n8.x4.trans.shared.b16 {%0, %1, %2, %3}, [%4];"
+               : "=r"(words[0]), "=r"(words[1]), "=r"(words[2]), "=r"(words[3])
+               : "r"(shared_address(row)));
+}
+
+__device__ inline float2 widen_float16_pair(uint32_t bits) {
+  float2 pair;
+  asm("{ .reg .b16 low, high; mov.b32 {low, high}, %2; cvt.f32.f16 %0, low; cvt.f32.f16 %1, high; }"
+      : "=f"(pair.x), "=f"(pair.y)
+      : "r"(bits));
+  return pair;
+}
+
+// __expf() without its care for subnormal results.
+__device__ inline float exp(float x) {
+  float result;
+  asm("ex2.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x * 1.44269504F));
+  return result;
+}
+
+// Keeps a NaN in x.
+__device__ inline float clamp(float x, float low, float high) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, %1; min.NaN.f32 %0, %0, %2;" : "+f"(x) : "f"(low), "f"(high));
+  return x;
+#else
+  const float raised = x < low ? low : x;
+  return raised > high ? high : raised;
+#endif
 }
 
 #if __CUDA_ARCH__ >= 800
@@ -127,6 +198,12 @@ __device__ inline uint32_t round_to_tf32(float x) {
 
 __device__ inline void sync_cluster() {
   ONNXC_IN_CLUSTER(asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" :: : "memory"));
+}
+
+// Waits for the cluster without making this block's writes visible to it.
+__device__ inline void meet_cluster() {
+  ONNXC_IN_CLUSTER(
+      asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" :: : "memory"));
 }
 
 // The same place in the shared memory of block `rank`.

@@ -191,10 +191,13 @@ void matmul(Context& device, const MatMul<T>& p) {
 
 template <class T>
 void project(Context& device, const Convolution<T>& c) {
-  // Below this, starting early and sharing out the depth are worth more than the library's peak.
-  constexpr double kLargeWork = 2e10;
+  // Below these, starting early and a short epilogue are worth more than the library's peak rate.
+  constexpr double kLargeWork = 1e9;
+  constexpr int64_t kDeep = 512;
+  constexpr int64_t kWide = 256;
   const int64_t rows = c.batch * c.size[0] * c.size[1];
-  if (static_cast<double>(rows) * c.inputs * c.outputs * sizeof(T) < kLargeWork) {
+  if (c.inputs < kDeep || c.outputs < kWide ||
+      static_cast<double>(rows) * c.inputs * c.outputs * sizeof(T) < kLargeWork) {
     return convolve(device, c);
   }
   matmul<T>(device, {.batches = {1, 1},

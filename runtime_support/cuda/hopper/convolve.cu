@@ -48,9 +48,7 @@ __device__ void pin(Sums (&sums)[kCount]) {
   for (int j = 0; j < kCount; ++j) asm volatile("" : ONNXC_SUMS(j));
 }
 
-__device__ void pin(uint32_t (&left)[4]) {
-  asm volatile("" : "+r"(left[0]), "+r"(left[1]), "+r"(left[2]), "+r"(left[3]));
-}
+__device__ void pin(uint32_t (&left)[4]) { ptx::keep(left[0], left[1], left[2], left[3]); }
 #undef ONNXC_WGMMA
 #undef ONNXC_SUMS
 
@@ -72,7 +70,8 @@ struct WarpSums<ByWarpgroups<Arithmetic>, Tile> {
 
   __device__ static void prepare(std::byte* /*stage*/) { publish_to_tensor_cores(); }
 
-  __device__ void start(const std::byte* stage) {
+  template <class Load>
+  __device__ void add_line(const std::byte* stage, const Load& load_part) {
     typename Arithmetic::Left left[kSlicesPerLine];
 #pragma unroll
     for (int slice = 0; slice < kSlicesPerLine; ++slice) {
@@ -89,11 +88,9 @@ struct WarpSums<ByWarpgroups<Arithmetic>, Tile> {
             sums + j, left[slice].items,
             describe_columns(stage + (Tile::kRows + 8 * j) * kLineBytes, slice), true);
       }
+      load_part(slice);
     }
     end_products();
-  }
-
-  __device__ void finish(const std::byte* /*stage*/) {
     await_products();
     pin(sums);
   }
@@ -126,7 +123,8 @@ struct WarpSums<ByWarpgroups<SplitTf32>, Tile> {
     publish_to_tensor_cores();
   }
 
-  __device__ void start(const std::byte* stage) {
+  template <class Load>
+  __device__ void add_line(const std::byte* stage, const Load& load_part) {
     SplitTf32::Left left[kSlicesPerLine];
 #pragma unroll
     for (int slice = 0; slice < kSlicesPerLine; ++slice) {
@@ -144,11 +142,9 @@ struct WarpSums<ByWarpgroups<SplitTf32>, Tile> {
       start_product<float>(corrections, left[slice].low, high, true);
       start_product<float>(products, left[slice].high, high, slice > 0);
       start_product<float>(corrections, left[slice].high, low, true);
+      load_part(slice);
     }
     end_products();
-  }
-
-  __device__ void finish(const std::byte* /*stage*/) {
     await_products();
     pin(products);
     pin(corrections);
@@ -172,19 +168,18 @@ template <class T, class Arithmetic>
 Variants<T> variants_of() {
   using Group = ByWarpgroups<Arithmetic>;
   static const Variant<T> variants[] = {
-      variant<T, Group, GroupTile<64, 64, 4, 3>>({1000, 220, 180}),
-      variant<T, Group, GroupTile<64, 128, 3, 3>>({1400, 320, 260}),
-      variant<T, Group, GroupTile<128, 64, 4, 2>>({1400, 320, 260}),
-      variant<T, Group, GroupTile<128, 128, 3, 2>>({2000, 450, 380}),
-      variant<T, Group, GroupTile<128, 128, 5, 1>>({2200, 400, 400}),
-      variant<T, Group, GroupTile<128, 256, 4, 1>>({4000, 700, 700})};
+      variant<T, Group, GroupTile<64, 64, 4, 3>>({1588, 3, 1095, 215, 138}),
+      variant<T, Group, GroupTile<64, 128, 3, 3>>({1854, 125, 1751, 255, 220}),
+      variant<T, Group, GroupTile<128, 64, 4, 2>>({1491, 164, 1895, 252, 272}),
+      variant<T, Group, GroupTile<128, 128, 3, 2>>({1609, 544, 3152, 298, 406})};
   return variants;
 }
 
 const Variant<float> kSplitVariants[] = {
-    variant<float, ByWarpgroups<SplitTf32>, GroupTile<64, 64, 3, 3, 2>>({1000, 400, 280}),
-    variant<float, ByWarpgroups<SplitTf32>, GroupTile<64, 64, 4, 2, 2>>({1000, 400, 290}),
-    variant<float, ByWarpgroups<SplitTf32>, GroupTile<128, 64, 4, 1, 2>>({1600, 600, 600})};
+    variant<float, ByWarpgroups<SplitTf32>, GroupTile<64, 64, 3, 3, 2>>({1112, 61, 928, 506, 319}),
+    variant<float, ByWarpgroups<SplitTf32>, GroupTile<64, 64, 4, 2, 2>>({1147, 0, 949, 476, 336}),
+    variant<float, ByWarpgroups<SplitTf32>, GroupTile<128, 64, 4, 1, 2>>(
+        {642, 766, 1843, 551, 551})};
 
 }  // namespace
 

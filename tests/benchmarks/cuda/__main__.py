@@ -30,7 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--peers", nargs="*", choices=PEERS, default=list(PEERS))
     add("--rounds", type=int, default=5, help="turns that each runtime takes")
     add("--seconds", type=float, default=0.02, help="length of a turn")
-    add("--profile", action="store_true", help="also print the time of each of onnxc's kernels")
+    add("--profile", action="store_true", help="trace onnxc's kernels, which slows every launch")
     add("--write", action="store_true", help=f"put suites' tables in {PAGE.name}")
     arguments = parser.parse_args()
     for name in arguments.names:
@@ -60,6 +60,7 @@ def build(name: str, jobs: list[Job]) -> None:
     def compile_to(library: Path) -> None:
         library.parent.mkdir()
         options = ["--target", "cuda", "--precision", library.parent.name, "--name", "workload"]
+        options += ["--cuda-arch", "native"]
         result = Onnxc()("compile", model, "-o", library, *options, status=None)
         print(result.stderr, end="", file=sys.stderr)
 
@@ -119,14 +120,16 @@ def describe(rows: list[Row]) -> str:
     header = ["Microseconds", "Precision", "onnxc", *PEERS.values(), "Speed-up"]
     header += ["Error, onnxc / peer", "First call, ms", "New shape, ms"]
     parts = [max(row.setting for row in rows), report.table(header, map(cells_of, rows))]
-    by_precision: dict[str, list[float | None]] = {}
+    by_precision: dict[str, list[float]] = {}
     for row in rows:
-        if row.name in ("bert_tiny", "minilm", "mobilenet_v2", "resnet50"):
-            by_precision.setdefault(row.precision, []).append(speedup(row))
+        if row.name in ("bert_tiny", "minilm", "mobilenet_v2", "resnet50") and (
+            ratio := speedup(row)
+        ):
+            by_precision.setdefault(row.precision, []).append(ratio)
     means = [
         f"{statistics.geometric_mean(ratios):.2f} in {precision}"
         for precision, ratios in by_precision.items()
-        if len(ratios) == 4 and all(ratios)
+        if len(ratios) == 4
     ]
     if means:
         parts.append(f"Geometric mean of the four networks at batch 1: {', '.join(means)}.")

@@ -22,6 +22,7 @@ DEVICE_MEMORY = 1
 class Runtime:
     call: Callable[[], Any]
     result: Callable[[], np.ndarray]  # of the last call
+    memory: object = None  # owns what the call reads
 
 
 @dataclass
@@ -50,7 +51,6 @@ class Library:
             value.kind, value.type = abi.TENSOR, helper.np_dtype_to_tensor_dtype(array.dtype)
             value.rank, value.shape = array.ndim, (ctypes.c_int64 * array.ndim)(*array.shape)
             value.memory, value.data = DEVICE_MEMORY, tensor.data_ptr()
-        inputs.owners = tensors
         output = abi.Value()
         run = self.library.workload_run
         counts = ctypes.c_size_t(len(arrays)), ctypes.c_size_t(1)
@@ -63,7 +63,7 @@ class Library:
             view = {"shape": shape, "typestr": "<f4", "data": (output.data, False), "version": 2}
             return torch.as_tensor(DeviceFloats(view), device="cuda").cpu().numpy()
 
-        return Runtime(lambda: self.check(run(*arguments)), result)
+        return Runtime(lambda: self.check(run(*arguments)), result, tensors)
 
 
 def set_precision(precision: str) -> None:
@@ -98,8 +98,8 @@ class PyTorch:
         return Runtime(call, lambda: self.to_numpy(last))
 
     def graph(self, module: Any = None) -> Runtime:
-        module = module or self.module
-        stream = torch.cuda.Stream()
+        module = self.module if module is None else module
+        stream = torch.cuda.Stream()  # type: ignore[no-untyped-call]
         torch.cuda.synchronize()
         with torch.cuda.stream(stream):
             for _ in range(3):
@@ -113,12 +113,11 @@ class PyTorch:
             graph.replay()
             wait()
 
-        call.module = module  # owns the weights that the graph reads
-        return Runtime(call, lambda: self.to_numpy(output))
+        return Runtime(call, lambda: self.to_numpy(output), module)
 
     def compiled(self) -> Runtime:
         module = deepcopy(self.module)
-        settings = {"dynamic": False, "options": {"freezing": True}}
+        settings: dict[str, Any] = {"dynamic": False, "options": {"freezing": True}}
         with torch._inductor.config.patch(freezing=True):
             if hasattr(module, "trip"):  # unrolled, a long loop would take minutes to compile
                 module.trip = torch.compile(module.trip, **settings)
@@ -126,4 +125,4 @@ class PyTorch:
             return self.graph(torch.compile(module, **settings))
 
     def to_numpy(self, output: Any) -> np.ndarray:
-        return self.arrange(output).float().cpu().numpy()
+        return np.asarray(self.arrange(output).float().cpu())

@@ -53,7 +53,7 @@ def seconds_for(call: Callable[[], Any]) -> float:
 
 
 def median_seconds(call: Callable[[], Any], budget: float) -> float:
-    samples = []
+    samples: list[float] = []
     while budget > 0 or len(samples) < 3:
         samples.append(seconds_for(call))
         budget -= samples[-1]
@@ -138,8 +138,8 @@ def work(job: Job, gpu_lock: Any, parent: Connection) -> None:
     workload = WORKLOADS[job.name]
     twin = workload.twin() if job.peers else None
     torch.zeros(1, device="cuda")
-    setting = f"{torch.cuda.get_device_name()}; PyTorch {torch.__version__}"
-    setting += f", cuDNN {torch.backends.cudnn.version()}."
+    cudnn = torch.backends.cudnn.version()  # type: ignore[no-untyped-call]
+    setting = f"{torch.cuda.get_device_name()}; PyTorch {torch.__version__}, cuDNN {cudnn}."
 
     prepared = []
     for precision in job.precisions:
@@ -155,6 +155,8 @@ def work(job: Job, gpu_lock: Any, parent: Connection) -> None:
                 if name != "compiled" or workload.compiles:
                     peers[name] = attempt(row, name, getattr(pytorch, name))
         prepared.append((row, peers))
+    if job.profile:
+        kernel_times(torch.cuda.synchronize)  # the first trace takes seconds to start
     parent.send(None)
 
     parent.recv()
@@ -162,8 +164,6 @@ def work(job: Job, gpu_lock: Any, parent: Connection) -> None:
         runtimes.set_precision(row.precision)
         peers["onnxc"] = attempt(row, "onnxc", start_onnxc, job, row)
         measure(job, row, peers)
-    # Tracing slows every later launch.
-    for row, peers in prepared:
         if job.profile and peers["onnxc"]:
             row.kernels = attempt(row, "the profile", kernel_times, peers["onnxc"].call) or []
     parent.send([row for row, _ in prepared])

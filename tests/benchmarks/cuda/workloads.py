@@ -1,6 +1,6 @@
 """What the CUDA benchmark times: each model in ONNX, and its twin in PyTorch."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -21,7 +21,7 @@ GATES = {"LSTM": [0, 2, 3, 1], "GRU": [1, 0, 2]}
 @dataclass
 class Twin:
     module: Any
-    inputs: list[np.ndarray]
+    inputs: Sequence[np.ndarray]
     # Brings the result to the order of the ONNX model's, outside the timing.
     arrange: Callable[[Any], Any] = lambda result: result
 
@@ -83,7 +83,7 @@ def recurrent_twin(make_model: Callable[[], ModelWithRuns]) -> Twin:
     layer = getattr(torch.nn, kind)(w.shape[2], hidden, bidirectional=directions == 2)
     layer.load_state_dict(
         {
-            f"{name}_l0{suffix}": part[k].unflatten(0, (-1, hidden))[GATES[kind]].flatten(0, 1)
+            f"{name}_l0{suffix}": torch.cat([torch.split(part[k], hidden)[g] for g in GATES[kind]])
             for name, part in parts.items()
             for k, suffix in enumerate(["", "_reverse"][:directions])
         }

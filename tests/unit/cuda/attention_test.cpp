@@ -81,6 +81,8 @@ TEST_P(GpuAttention, RaggedSizes) {
     Problem<T>({2, 3, 19, 150, 32, 32}, tf32).check();
     Problem<T>({1, 2, 1, 37, 64, 40}, tf32).check();
     Problem<T>({1, 2, 33, 1, 100, 128}, tf32).check();
+    Problem<T>({1, 2, 70, 300, 128, 96}, tf32).check();
+    Problem<T>({2, 1, 40, 52, 32, 32}, tf32).check();
     Problem<T>({2, 1, 5, 0, 8, 8}, tf32).check();
   });
 }

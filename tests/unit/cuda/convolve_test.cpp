@@ -1,5 +1,7 @@
 #include <algorithm>
+#include <array>
 #include <numbers>
+#include <utility>
 
 #include "cuda/convolve_plan.h"
 #include "device_test.h"
@@ -51,6 +53,7 @@ struct Problem {
           product(i / channels, i % channels) + wide(bias[i % channels]) + wide(addend[i]);
       y[i] = std::clamp<double>(sum, c.low, c.high);
       if (c.curve == Curve::kGelu) y[i] *= (1 + std::erf(y[i] / std::numbers::sqrt2)) / 2;
+      if (c.curve == Curve::kHardSwish) y[i] *= std::clamp(y[i] / 6 + 0.5, 0.0, 1.0);
       if (c.curve == Curve::kSilu) y[i] /= 1 + std::exp(-y[i]);
     }
     return y;
@@ -155,9 +158,47 @@ TEST_P(GpuConvolve, UnalignedOperands) {
       []<class T>(bool tf32) { Problem(matrices<T>(40, 72, 48, tf32)).check(convolve<T>, 1); });
 }
 
+// Takes groups of one channel, as convolve() describes them.
+template <class T>
+void as_depthwise(Context& device, const Convolution<T>& grouped) {
+  const int64_t taps = grouped.window[0] * grouped.window[1];
+  std::vector<T> by_channel(taps * grouped.groups);
+  device.download(by_channel.data(), grouped.w, by_channel.size() * sizeof(T));
+  std::vector<T> by_tap;
+  for (int64_t i = 0; i < std::ssize(by_channel); ++i) {
+    by_tap.push_back(by_channel[i % grouped.groups * taps + i / grouped.groups]);
+  }
+  const DeviceArray w(device, by_tap);
+  Convolution<T> c = grouped;
+  c.inputs = c.outputs = std::exchange(c.groups, 1);
+  c.w = w.data();
+  convolve_depthwise(device, c);
+  device.synchronize();
+}
+
+TEST_P(GpuConvolve, Depthwise) {
+  for_each_format([]<class T>(bool /*tf32*/) {
+    for (const auto [channels, height, offset] :
+         {std::array{40, 3, 0}, {16, 7, 0}, {8, 1, 1}, {13, 4, 0}}) {
+      Problem<T>({.batch = 2,
+                  .inputs = 1,
+                  .outputs = 1,
+                  .groups = channels,
+                  .size = {11, 14},
+                  .window = {height, 3},
+                  .strides = {1, 2},
+                  .dilations = {1, 2},
+                  .pads_before = {2, 1},
+                  .low = -1,
+                  .high = 1.5})
+          .check(as_depthwise<T>, offset);
+    }
+  });
+}
+
 TEST_P(GpuConvolve, Curves) {
   for_each_format([]<class T>(bool tf32) {
-    for (const Curve curve : {Curve::kGelu, Curve::kSilu}) {
+    for (const Curve curve : {Curve::kGelu, Curve::kSilu, Curve::kHardSwish}) {
       Convolution<T> sizes = matrices<T>(19, 64, 44, tf32);
       sizes.curve = curve;
       Problem(sizes).check(convolve<T>);

@@ -13,7 +13,7 @@ namespace onnxc::cuda {
 // The channels of a group fill a whole number of chunks of this size.
 inline constexpr int kChunkBytes = 16;
 
-enum class Curve : uint8_t { kNone, kGelu, kSilu };
+enum class Curve : uint8_t { kNone, kGelu, kSilu, kHardSwish };
 
 // y = curve(clamp(x * w + bias + addend, low, high)), channels last. With the defaults, a matrix
 // product. With `tf32`, w should be rounded already, or some GPUs will truncate it.
@@ -42,6 +42,10 @@ struct Convolution {
 
 template <class T>
 void convolve(Context& device, const Convolution<T>& convolution);
+
+// Each channel by its own window. It is given as one group, and w as [window..., channels].
+template <class T>
+void convolve_depthwise(Context& device, const Convolution<T>& convolution);
 
 // convolve() for a matrix product with no curve, clamped by at most a ReLU. Large ones go to
 // cuBLASLt.

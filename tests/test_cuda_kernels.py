@@ -1,0 +1,61 @@
+"""Which of the CUDA runtime's kernels a model's products become. None of this needs a GPU."""
+
+import re
+
+import numpy as np
+import onnx
+import pytest
+
+from tests.cases.harness import parse
+
+POINTWISE = "c = Conv(x, pointwise)"
+DEPTHWISE = "c = Conv<group=32, pads=[1, 1, 1, 1]>(x, depthwise)"
+ERF_GELU = "d = Div(c, root) e = Erf(d) f = Add(e, one) g = Mul(c, f) y = Mul(g, half)"
+
+
+def source_of(onnxc, folder, nodes: str, *options: str) -> str:
+    rng = np.random.default_rng(0)
+    constants = {"root": np.sqrt(2), "one": 1, "half": 0.5}
+    constants |= {"pointwise": rng.random((32, 32, 1, 1)), "depthwise": rng.random((32, 1, 3, 3))}
+    model = parse(
+        21,
+        f"layer (float[n,32,28,28] x) => (float[n,32,28,28] y) {{ {nodes} }}",
+        **{name: np.float32(value) for name, value in constants.items()},
+    )
+    onnx.save(model, folder / "layer.onnx")
+    onnxc("compile", folder / "layer.onnx", "-o", folder / "layer.cu", *options)
+    return (folder / "layer.cu").read_text()
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize(
+    ("activation", "curves"),
+    [
+        ("y = Gelu(c)", ["kGelu"]),
+        (ERF_GELU, ["kGelu"]),
+        ("s = Sigmoid(c) y = Mul(c, s)", ["kSilu"]),
+        ("y = HardSwish(c)", ["kHardSwish"]),
+        (ERF_GELU.replace("root", "half"), []),
+        ("s = Sigmoid(c) y = Mul(x, s)", []),
+        ("s = HardSigmoid(c) y = Mul(c, s)", []),
+    ],
+)
+def test_a_convolution_applies_only_the_curves_that_it_knows(
+    onnxc, tmp_path, activation, curves, precision
+):
+    nodes = f"{DEPTHWISE} {activation.replace('y =', 'z =')} y = Conv(z, pointwise)"
+    source = source_of(onnxc, tmp_path, nodes, "--precision", precision)
+    assert re.findall(r"Curve::(\w+)", source) == curves
+
+
+@pytest.mark.parametrize(
+    ("layer", "precision", "call"),
+    [
+        (POINTWISE, "fp32", "convolve<float>"),  # so it does not link cuBLASLt
+        (POINTWISE, "tf32", "project<float>"),
+        (POINTWISE, "bf16", "project<onnxc::BFloat16>"),
+        (DEPTHWISE, "fp16", "convolve_depthwise<onnxc::Float16>"),
+    ],
+)
+def test_precision_chooses_the_kernel(onnxc, tmp_path, layer, precision, call):
+    assert call in source_of(onnxc, tmp_path, f"{layer} y = Relu(c)", "--precision", precision)
