@@ -11,5 +11,10 @@ block()
   execute_process(COMMAND_ERROR_IS_FATAL ANY
     COMMAND "${CMAKE_COMMAND}" -E env ${choices} ONNXC_CUDA=OFF "${CMAKE_CURRENT_SOURCE_DIR}/dev" build)
 endblock()
-find_package(onnxc CONFIG REQUIRED GLOBAL
-  PATHS "${CMAKE_CURRENT_SOURCE_DIR}/build" NO_DEFAULT_PATH NO_CMAKE_FIND_ROOT_PATH BYPASS_PROVIDER)
+
+# Not through find_package(), which FetchContent redirects to this project.
+include("${CMAKE_CURRENT_SOURCE_DIR}/build/lib/cmake/onnxc/onnxcConfig.cmake")
+get_directory_property(imported IMPORTED_TARGETS)
+foreach(target IN LISTS imported)
+  set_target_properties(${target} PROPERTIES IMPORTED_GLOBAL ON)
+endforeach()
