@@ -13,12 +13,39 @@ constexpr int64_t kThinColumns = 3;
 // Unless they are so short that adding up their lanes takes longer.
 constexpr int64_t kLeastDepthPerDot = 16;
 
+// One row by a few weights takes less time than a call. As a formula it also joins its neighbours.
+// Null for any other product.
+Tensor tiny_product(const MatMul& operation) {
+  constexpr int64_t kMostWeights = 2048;
+  constexpr int kTermsPerStep = 4;  // summed apart, which shortens the chain of additions
+  const Tensor a = operation.a;
+  const Tensor b = operation.b;
+  const Expr depth = a.dim(3);
+  if (!Program::current().options.optimize || a.type() != kFloat32 || !b->foldable ||
+      !proven(eq(a.count(), depth) && eq(depth % kTermsPerStep, 0) && b.dim(3) >= 16 &&
+              b.count() <= kMostWeights)) {
+    return {};
+  }
+  return apply(operation.epilogue, compute({1, 1, 1, b.dim(3)}, kFloat32, [&](const Index& i) {
+                 return sum({depth / kTermsPerStep}, [&](const Index& step) {
+                   const auto term = [&](int k) {
+                     const Expr at = step[0] * kTermsPerStep + k;
+                     return a(0, 0, 0, at) * b(0, 0, at, i[3]);
+                   };
+                   return term(0) + term(1) + term(2) + term(3);
+                 });
+               }));
+}
+
 // Null for a node that is not a neutral operation.
 Tensor replacement_for(const Node& node) {
   const auto choose = [&](const auto& operation) {
     return results_of(node)[0]->type == kFloat32 ? call_cpu_kernel(operation) : expand(operation);
   };
-  if (const auto product = as_matmul(node)) return choose(*product);
+  if (const auto product = as_matmul(node)) {
+    const Tensor tiny = tiny_product(*product);
+    return tiny ? tiny : choose(*product);
+  }
   if (const auto conv = as_conv(node)) return choose(*conv);
   if (const auto attention = as_attention(node)) return choose(*attention);
   return {};

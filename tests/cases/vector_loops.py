@@ -5,7 +5,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 from .builder import Builder
 from .formulas import softmax
-from .harness import cases
+from .harness import cases, uniform
 
 
 def hidden(model, *node, **attributes):
@@ -90,3 +90,12 @@ def interleaved_rows(rng):
     wide = hidden(model, "Concat", rows, lambda *x: np.hstack(x), axis=1)
     model.check("ReduceMax", [wide, [0]], lambda x, _: x.max(0, keepdims=True))
     yield model.case("interleaved_rows")
+
+
+@cases
+def tiny_products(rng):
+    model = Builder(rng, 21)
+    for depth, columns in (32, 32), (4, 21), (96, 17):
+        weights, bias = (uniform(rng, rows, columns) for rows in (depth, 1))
+        model.check("Gemm", [model.random(1, depth), weights, bias], lambda x, w, b: x @ w + b)
+    yield model.case("tiny_products")
