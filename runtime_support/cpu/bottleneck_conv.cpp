@@ -58,11 +58,10 @@ class Bottleneck {
   void expand(int64_t image, int64_t y, int64_t end, float* ring) const {
     const int64_t width = p_.width.output;
     const int64_t capacity = ring_lines_ * width;
-    const int64_t most = block_rows(capacity, channels_, p_.shape.channels);
+
     for (int64_t pixel = y * width, count = 0; pixel < end * width; pixel += count) {
       const int64_t place = pixel % capacity;
-      const int64_t run = std::min(end * width - pixel, capacity - place);
-      count = run < 2 * most ? std::min(run, kMaxBlockRows) : most;
+      count = std::min({end * width - pixel, capacity - place, kMaxBlockRows});
       int64_t offsets[kMaxBlockRows];
       first_.locate(image * p_.height.output * width + pixel, count, offsets);
       Block<float> block = first_.block_of(0, 0, offsets, count);

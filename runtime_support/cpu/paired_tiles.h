@@ -4,9 +4,8 @@
 // additions and two multiply-adds, which fill four pipes. Every other pair is subtracted instead,
 // as (a0 - b1)(b0 - a1), or else the terms a0 a1 would pile up where a is never negative.
 
+#include "cpu/four_totals.h"
 #include "cpu/tile_sums.h"
-
-using simd::Float;
 using simd::kLanes;
 
 inline constexpr auto kPairSigns = [] {
@@ -76,12 +75,15 @@ bool scale_rows(const Block<float>& block, const Pairing& pairing, const ScaledR
     }
     a = rows.taps > 1 ? copy : a + rows.tap_offsets[0];
     const RowSums sums = sum_row(a, pairing.energies, depth);
-    const float squares = simd::reduce_add(sums.squares);
+    const Float parts[] = {sums.squares, sums.weighted, sums.products, sums.products};
+    float totals[4];
+    store_four_totals(parts, totals);
+    const auto [squares, weighted, products, unused] = totals;
     const float mean = squares * per_element;
     float scale = 0;
     scaled.scales[r] = 0;
     if (HWY_LIKELY(mean >= kLeastSquare && mean <= 1 / kLeastSquare &&
-                   simd::reduce_add(sums.weighted) >= kLeastEnergy * squares)) {
+                   weighted >= kLeastEnergy * squares)) {
       // Powers of two, which lose nothing: the nearest to the root of the mean.
       const uint32_t exponent = (std::bit_cast<uint32_t>(mean) + (128U << 23)) >> 24;
       scale = std::bit_cast<float>((254 - exponent) << 23) * kBalancedSize;
@@ -89,7 +91,7 @@ bool scale_rows(const Block<float>& block, const Pairing& pairing, const ScaledR
     } else if (std::any_of(a, a + depth, [](float x) { return x != 0; })) {
       return false;
     }
-    scaled.offsets[r] = -simd::reduce_add(sums.products) * scale;
+    scaled.offsets[r] = -products * scale;
     copy_scaled(a, depth, scale, copy);
   }
   return true;
