@@ -5,8 +5,6 @@ much external data instead.
 """
 
 import argparse
-import os
-import subprocess
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -16,6 +14,7 @@ from onnx import TensorProto
 
 from tests.cases.harness import Case, parse, uniform, write
 from tests.command import Onnxc
+from tests.package.tools import run
 
 WIDTH = 8
 KINDS: dict[str, Callable[[int], Case]] = {}
@@ -147,10 +146,9 @@ def write_heavy_case(root: Path, gigabytes: float) -> Path:
 
 
 def cost_of(*command) -> tuple[float, int]:
-    """Processor seconds, and the peak resident megabytes."""
-    _, status, usage = os.wait4(subprocess.Popen(command, stdout=subprocess.DEVNULL).pid, 0)
-    assert status == 0, command
-    return usage.ru_utime + usage.ru_stime, usage.ru_maxrss // 1024
+    """Processor seconds and peak resident megabytes, as GNU time gives them."""
+    user, system, kilobytes = run("time", "-f", "%U %S %M", *command).split()[-3:]
+    return float(user) + float(system), int(kilobytes) // 1024
 
 
 def print_costs(label: str, folder: Path, builds: bool) -> None:

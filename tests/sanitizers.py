@@ -2,32 +2,42 @@
 
 python -m tests.sanitizers address FOLDER...  checks cases under ASan and UBSan
 python -m tests.sanitizers thread             runs models on eight threads under TSan
+
+CXXFLAGS=-DONNXC_ONLY_AVX512, or -DONNXC_ONLY_AVX2, saves building the other instruction sets.
 """
 
+import os
 import shutil
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from tests.command import ROOT, Onnxc
 from tests.long_runs.model import write_source
 from tests.package.tools import link, run
 
-FLAGS = {
-    "address": ["-fsanitize=address,undefined", "-fno-sanitize-recover=all", "-g1"],
-    "thread": ["-fsanitize=thread", "-g1"],
-}
+SANITIZERS = {"address": "address,undefined", "thread": "thread"}
+
+
+def flags_for(sanitizer: str) -> list[str]:
+    own = [f"-fsanitize={SANITIZERS[sanitizer]}", "-fno-sanitize-recover=all", "-g1", "-O1"]
+    return own + os.environ.get("CXXFLAGS", "").split()
 
 
 def build_runtime(onnxc: Onnxc, sanitizer: str) -> Path:
     """Returns a folder with the layout of an installation."""
-    prefix = onnxc.prefix / f"sanitize-{sanitizer}"
-    options = [
-        "-DONNXC_CUDA=OFF",
-        f"-DONNXC_HIGHWAY_INCLUDE_DIR={onnxc.prefix / 'include'}",
-        f"-DCMAKE_CXX_FLAGS={' '.join(FLAGS[sanitizer])}",
-    ]
-    run("cmake", "-G", "Ninja", "-S", ROOT / "runtime_support", "-B", prefix, *options)
-    run("cmake", "--build", prefix)
+    prefix, sources = onnxc.prefix / f"sanitize-{sanitizer}", ROOT / "runtime_support"
+    shutil.rmtree(prefix, ignore_errors=True)
+    shutil.copytree(onnxc.prefix / "include", prefix / "include")
+    (prefix / "lib").mkdir()
+    flags = "-std=c++20", "-fPIC", *flags_for(sanitizer), "-I", prefix / "include", "-I", sources
+
+    def compile_source(source: Path) -> None:
+        run("c++", *flags, "-c", source, "-o", prefix / f"{source.parent.name}_{source.stem}.o")
+
+    with ThreadPoolExecutor(len(os.sched_getaffinity(0))) as pool:
+        list(pool.map(compile_source, [*sources.glob("core/*.cpp"), *sources.glob("cpu/*.cpp")]))
+    run("ar", "qs", prefix / "lib/libonnxc_runtime.a", *prefix.glob("*.o"))
     return prefix
 
 
@@ -42,18 +52,20 @@ def check_cases(onnxc: Onnxc, prefix: Path, folders: list[str]) -> str:
             for name in ("libasan.so", "libstdc++.so")
         ),
         CXX="env -u LD_PRELOAD c++",
-        ONNXC_CXXFLAGS=" ".join([*FLAGS["address"], "-O1"]),
+        ONNXC_CXXFLAGS=" ".join(flags_for("address")),
         ASAN_OPTIONS="detect_leaks=0",
     )
 
 
 def check_threads(onnxc: Onnxc, prefix: Path) -> str:
     sources = write_source(onnxc, prefix), ROOT / "tests/long_runs/threads.cpp"
-    return run(link(prefix, prefix / "threads", *sources, flags=[*FLAGS["thread"], "-I", prefix]))
+    return run(
+        link(prefix, prefix / "threads", *sources, flags=[*flags_for("thread"), "-I", prefix])
+    )
 
 
 def main(sanitizer: str = "", *folders: str) -> None:
-    if sanitizer not in FLAGS:
+    if sanitizer not in SANITIZERS:
         sys.exit(__doc__)
     onnxc = Onnxc()
     prefix = build_runtime(onnxc, sanitizer)

@@ -1,6 +1,7 @@
-"""What the cases of control flow cannot show: run-time errors, and placement."""
+"""What the cases of control flow cannot show: run-time errors, batching and placement."""
 
 import numpy as np
+import onnx
 
 from tests.cases import opsets
 from tests.cases.harness import Case, generate, parse, write
@@ -74,6 +75,24 @@ def test_run_time_errors(onnxc, target, tmp_path):
     failures = onnxc.verify(*folders, "--target", target).failures
     for name, (_, _, cause) in FAILURES.items():
         assert cause in failures[name]
+
+
+def ir_after_import(onnxc, folder, body):
+    graph = f"""g (float[T,500] rows, float[500] gain) => (float[] y) {{
+        y = Scan (rows) <num_scan_inputs=1, body = body (row) => (r) {{ {body} }}> }}"""
+    onnx.save(parse(18, graph, one=[1]), folder / "model.onnx")
+    return onnxc("inspect", folder / "model.onnx", "--dump-ir").stderr.split("== inline views")[0]
+
+
+def test_independent_trips_run_as_one_batch(onnxc, tmp_path):
+    ir = ir_after_import(onnxc, tmp_path, "scale = Exp (gain) r = Mul (row, scale)")
+    assert "loop" not in ir
+    assert "float32[min(T, 1), 500] = exp(" in ir
+
+
+def test_large_intermediates_are_not_batched(onnxc, tmp_path):
+    body = "column = Unsqueeze (row, one) pairs = Mul (row, column) r = ReduceMax (pairs)"
+    assert "loop" in ir_after_import(onnxc, tmp_path, body)
 
 
 def test_no_opset_leaves_the_gpu(onnxc, tmp_path):

@@ -2,9 +2,10 @@
 
 #include <algorithm>
 #include <unordered_map>
+#include <unordered_set>
 
 #include "compiler/frontend/carried.h"
-#include "compiler/ir/rewrite.h"
+#include "compiler/ir/patterns.h"
 #include "compiler/ir/tensor_ops.h"
 
 namespace onnxc::frontend {
@@ -28,19 +29,30 @@ class Batcher {
       });
     } else {
       const Compute& compute = *node.as<Compute>();
+      if (is_the_same_on_every_trip(compute.body)) shared_.insert(compute.output);
       define(compute.output, [&](const Index& index) { return element_at(compute, index); });
     }
   }
 
   Tensor batched(Tensor tensor) const {
     const auto found = batched_.find(tensor.value());
-    if (found != batched_.end()) return found->second;
-    return broadcast_to(tensor, inserted(tensor.shape(), 0, trips_));
+    return broadcast_to(found == batched_.end() ? tensor : found->second,
+                        inserted(tensor.shape(), 0, trips_));
   }
 
  private:
+  bool is_the_same_on_every_trip(Expr body) const {
+    const auto varies = [&](Expr load) {
+      return batched_.contains(load->value) && !shared_.contains(load->value);
+    };
+    return is_invariant(body, index_) && std::ranges::none_of(find_all(body, Kind::kLoad), varies);
+  }
+
+  // What is shared still has an axis for the trip, so that it is not computed when there is none.
   void define(Value* value, Formula element) {
-    batched_[value] = compute(inserted(value->shape, 0, trips_), value->type, [&](const Index& at) {
+    const Shape shape =
+        inserted(value->shape, 0, shared_.contains(value) ? min(trips_, 1) : trips_);
+    batched_[value] = compute(shape, value->type, [&](const Index& at) {
       return on_trip(element(without(at, 0)), at[0]);
     });
   }
@@ -52,14 +64,16 @@ class Batcher {
       if (found == batched_.end()) return {};
       Index index;
       for (const Expr position : part->operands) index.push_back(on_trip(position, trip));
-      if (!part->flat) return found->second(inserted(index, 0, trip));
-      return load_flat(found->second.value(), trip * product(part->value->shape) + index[0]);
+      const Expr row = shared_.contains(part->value) ? Expr(0) : trip;
+      if (!part->flat) return found->second(inserted(index, 0, row));
+      return load_flat(found->second.value(), row * product(part->value->shape) + index[0]);
     });
   }
 
   Expr index_;
   Expr trips_;
   std::unordered_map<const Value*, Tensor> batched_;
+  std::unordered_set<const Value*> shared_;  // batched, but computed once for all trips
 };
 
 // Sizes, and the extents of reductions, must be the same on every trip.
@@ -81,10 +95,30 @@ bool has_steady_extents(const Node& node, Expr loop_index) {
   return holds;
 }
 
+// A batch holds each intermediate tensor for every trip at once. That is too much when they are
+// far larger than what a trip reads and yields.
+bool has_modest_intermediates(const Loop& loop, const Tensors& elements) {
+  constexpr double kMostGrowth = 16;
+  double passed = 64;
+  double computed = 0;
+  for (const Tensor element : elements) passed = std::max(passed, estimate(element.count()));
+  for (const Node* node : loop.body.nodes) {
+    const auto* compute = node->as<Compute>();
+    if (compute == nullptr) continue;
+    const double count = estimate(product(compute->output->shape));
+    if (!is_view(*compute)) {
+      computed = std::max(computed, count);
+    } else if (!is_invariant(compute->body, loop.index)) {
+      passed = std::max(passed, count);
+    }
+  }
+  return computed <= kMostGrowth * passed;
+}
+
 }  // namespace
 
-bool can_batch_trips(const Loop& loop) {
-  return loop.scalars.empty() && loop.values.empty() &&
+bool can_batch_trips(const Loop& loop, const Tensors& elements) {
+  return loop.scalars.empty() && loop.values.empty() && has_modest_intermediates(loop, elements) &&
          std::ranges::all_of(loop.body.nodes, [&](const Node* node) {
            return has_steady_extents(*node, loop.index);
          });

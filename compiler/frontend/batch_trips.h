@@ -6,7 +6,8 @@
 namespace onnxc::frontend {
 
 // Holds for a counted loop that carries nothing, and whose body is index expressions of one shape.
-bool can_batch_trips(const ir::Loop& loop);
+// `elements` are what a trip yields.
+bool can_batch_trips(const ir::Loop& loop, const ir::Tensors& elements);
 
 // Appends nodes that stand in for the loop. Returns each element of all trips, stacked.
 ir::Tensors batch_trips(const ir::Loop& loop, const ir::Tensors& elements);

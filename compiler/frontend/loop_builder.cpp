@@ -80,7 +80,7 @@ Operands finish(Loop loop, const Tensors& elements) {
   };
   const Expr length = is_counted ? loop.trip_limit : Expr();
   Tensors collected;
-  if (std::ranges::all_of(elements, fits_tensor) && can_batch_trips(loop)) {
+  if (std::ranges::all_of(elements, fits_tensor) && can_batch_trips(loop, elements)) {
     collected = batch_trips(loop, elements);
   } else {
     for (const Tensor element : elements) {

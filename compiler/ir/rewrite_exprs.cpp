@@ -1,5 +1,7 @@
+#include <llvm/ADT/SmallPtrSet.h>
+#include <llvm/ADT/SmallVector.h>
+
 #include <algorithm>
-#include <unordered_set>
 
 #include "compiler/ir/patterns.h"
 
@@ -37,12 +39,12 @@ class Rewriter {
 }  // namespace
 
 void walk(Expr expr, FunctionRef<bool(Expr)> visit) {
-  std::unordered_set<Expr> seen;
-  Exprs pending = {expr};
+  llvm::SmallPtrSet<const ExprNode*, 16> seen;
+  llvm::SmallVector<Expr, 16> pending = {expr};
   while (!pending.empty()) {
     const Expr next = pending.back();
     pending.pop_back();
-    if (seen.insert(next).second && visit(next)) {
+    if (seen.insert(next.node()).second && visit(next)) {
       pending.insert(pending.end(), next->operands.rbegin(), next->operands.rend());
     }
   }

@@ -1,5 +1,6 @@
+#include <llvm/ADT/DenseSet.h>
+
 #include <algorithm>
-#include <unordered_set>
 
 #include "compiler/ir/patterns.h"
 
@@ -115,7 +116,7 @@ class Verifier {
     internal_error(named ? what + " at " + node_->origins.front()->describe() : what);
   }
 
-  std::unordered_set<const void*> defined_;
+  llvm::DenseSet<const void*> defined_;
   std::vector<const void*> order_;
   const Node* node_ = nullptr;
 };

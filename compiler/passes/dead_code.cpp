@@ -1,3 +1,5 @@
+#include <llvm/ADT/DenseSet.h>
+
 #include <algorithm>
 #include <unordered_set>
 
@@ -53,7 +55,7 @@ class Liveness {
   }
 
   void need(Expr expr) {
-    if (!expr || !(expr->has_symbol || expr->has_load) || !seen_.insert(expr).second) return;
+    if (!expr || !(expr->has_symbol || expr->has_load) || !seen_.insert(expr.node()).second) return;
     if (expr->kind == Kind::kSymbol) need_name(expr.node());
     if (expr->kind == Kind::kLoad) need(expr->value);
     for (const Expr operand : expr->operands) need(operand);
@@ -96,10 +98,10 @@ class Liveness {
     }
   }
 
-  std::unordered_map<const void*, Node*> definitions_;  // of symbols and values
-  std::unordered_map<const Node*, Node*> regions_;
-  std::unordered_set<const void*> live_;
-  std::unordered_set<Expr> seen_;
+  llvm::DenseMap<const void*, Node*> definitions_;  // of symbols and values
+  llvm::DenseMap<const Node*, Node*> regions_;
+  llvm::DenseSet<const void*> live_;
+  llvm::DenseSet<const ExprNode*> seen_;
   std::vector<std::pair<Node*, const void*>> pending_;
 };
 

@@ -10,6 +10,11 @@ using namespace ir;
 
 namespace {
 
+void with_nested(Node& node, FunctionRef<void(Node&)> visit) {
+  visit(node);
+  for (Block* nested : blocks_of(node)) for_each_node(*nested, visit);
+}
+
 // Splits a loop's body into what every trip would compute alike and the rest.
 class InvariantFinder {
  public:
@@ -19,7 +24,9 @@ class InvariantFinder {
   }
 
   bool is_invariant(Node& node) {
-    if (can_move(node) && !reads_varying(node)) return true;
+    bool moves = can_move(node);
+    with_nested(node, [&](Node& part) { moves = moves && !varies(part); });
+    if (moves) return true;
     for (const Expr symbol : symbols_defined_by(node)) varying_.insert(symbol.node());
     for (const Value* result : results_of(node)) varying_.insert(result);
     if (node.as<Check>()) varying_.insert(node.origins.begin(), node.origins.end());
@@ -28,8 +35,6 @@ class InvariantFinder {
 
  private:
   bool can_move(Node& node) const {
-    const Call* call = node.as<Call>();
-    if (!blocks_of(node).empty() || (call && call->varies_by_call)) return false;
     // The rest of an operator may rely on a check that stays behind.
     const auto is_checked_inside = [&](const Origin* origin) { return varying_.contains(origin); };
     return std::ranges::none_of(node.origins, is_checked_inside) &&
@@ -37,17 +42,19 @@ class InvariantFinder {
            (certainly_runs_ || symbols_defined_by(node).empty());
   }
 
-  bool reads_varying(Node& node) const {
-    bool varies = false;
+  bool varies(Node& node) const {
+    bool found = node.as<Call>() && node.as<Call>()->varies_by_call;
     const auto look = [&](Expr expr) {
       for (const Expr symbol : find_all(expr, Kind::kSymbol)) {
-        varies |= varying_.contains(symbol.node());
+        found |= varying_.contains(symbol.node());
       }
     };
     for_each_expr(node, look);
-    for (const Value* result : results_of(node)) std::ranges::for_each(result->shape, look);
-    for (const Value* input : inputs_of(node)) varies |= varying_.contains(input);
-    return varies;
+    for (const Value* result : results_of(node)) {
+      if (!result->is_sequence) std::ranges::for_each(result->shape, look);
+    }
+    for (const Value* input : inputs_of(node)) found |= varying_.contains(input);
+    return found;
   }
 
   bool certainly_runs_;
@@ -77,8 +84,10 @@ void append_guarded(const std::vector<Node*>& nodes, Expr condition) {
       inner[result]->producer = node;
       guard.values.push_back({result, inner[result], nullptr});
     }
-    for_each_expr(*node, [&](Expr& expr) { expr = with_tensors(expr, inner); });
-    for_each_operand(*node, rename);
+    with_nested(*node, [&](Node& part) {
+      for_each_expr(part, [&](Expr& expr) { expr = with_tensors(expr, inner); });
+      for_each_operand(part, rename);
+    });
     for_each_result(*node, rename);
     guard.then_block.nodes.push_back(node);
   }

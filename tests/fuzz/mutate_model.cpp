@@ -145,7 +145,8 @@ extern "C" size_t LLVMFuzzerCustomMutator(uint8_t* data, size_t size, size_t max
                                           unsigned seed) {
   onnx::ModelProto model;
   if (seed % 8 != 0 && model.ParseFromArray(data, static_cast<int>(size))) {
-    Mutator(seed).mutate(model);
+    Mutator mutator(seed);
+    for (unsigned count = 0; count <= seed % 3; ++count) mutator.mutate(model);
     if (model.SerializeToArray(data, static_cast<int>(max_size))) return model.ByteSizeLong();
   }
   return LLVMFuzzerMutate(data, size, max_size);

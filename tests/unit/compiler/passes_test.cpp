@@ -91,6 +91,18 @@ TEST_F(Passes, InvariantsRunOnlyIfTheLoopDoes) {
   EXPECT_TRUE(prints({"if 0 < trips", "check 0 < n", "exp(", "else", "loop trip < trips"}));
 }
 
+TEST_F(Passes, InvariantsLeaveNestedLoops) {
+  const Tensor x = input({100});
+  const Expr rows = open_size("rows");
+  const Expr columns = open_size("columns");
+  output(repeat(rows, x, [&](Tensor outer) {
+    const Tensor shared = each(x, kNeg);
+    return repeat(columns, outer, [&](Tensor inner) { return add(inner, each(shared, kExp)); });
+  }));
+  run(passes::hoist_invariants);
+  EXPECT_TRUE(prints({"if 0 < rows", "neg(", "if 0 < columns", "exp(", "loop trip < rows"}));
+}
+
 TEST_F(Passes, ConstantsFoldUnlessTheyWouldGrow) {
   const Tensor small = each(full({100}, kFloat32, 0.0), kExp);
   const Tensor large = broadcast_to(small, {10'000, 100});
