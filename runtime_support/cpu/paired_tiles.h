@@ -185,10 +185,11 @@ class PairedTile {
     }
     HWY_UNROLL(8)
     for (int r = 0; r < kRows; ++r) {
+      const Float first = simd::splat(a[r][k]);
+      const Float second = simd::splat(a[r][k + 1]);
       HWY_UNROLL(3)
       for (int v = 0; v < kVectors; ++v) {
-        add_pair<kSubtracts>(simd::splat(a[r][k]), simd::splat(a[r][k + 1]), rows[0][v], rows[1][v],
-                             sums[r * kVectors + v]);
+        add_pair<kSubtracts>(first, second, rows[0][v], rows[1][v], sums[r * kVectors + v]);
       }
       // A distant row's, whose sums are not still on their way.
       const int other = (r + kRows / 2) % kRows;
