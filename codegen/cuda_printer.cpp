@@ -1,6 +1,7 @@
 #include "codegen/cuda_printer.h"
 
 #include <algorithm>
+#include <unordered_map>
 
 #include "compiler/passes/gpu_reductions.h"
 #include "compiler/support/strings.h"
@@ -44,11 +45,8 @@ void CudaParameters::launch(const std::string& body, const std::string& shape, i
                             site.is_alongside ? "alongside" : "overlapping", shape, join(values));
 }
 
-void CudaPrinter::for_each(const std::string& function, Expr count,
+void CudaPrinter::for_each(const std::string& function, const std::string& limit,
                            FunctionRef<void(const std::string&)> body, const std::string& more) {
-  // A team takes a short row in unrolled turns, which lets it keep the row in registers.
-  const bool is_short_row = function == "team.for_each" && Teams::is_short(count);
-  const std::string limit = is_short_row ? text("cuda::Fixed<{}>()", count) : print(count);
   const std::string item = environment().fresh_name("item");
   const auto braces = writer().open(
       text("{}({}, [&]([[maybe_unused]] int64_t {}{})", function, limit, item, more), "});");
@@ -72,7 +70,7 @@ void CudaPrinter::bind_position(const std::string& item, const Index& variables)
 }
 
 void CudaPrinter::store_by_threads(const LoopNest& nest, const std::string& function) {
-  for_each(function, count_of(nest.loops), [&](const std::string& item) {
+  for_each(function, print(count_of(nest.loops)), [&](const std::string& item) {
     bind_position(item, nest.loops);
     store(nest);
   });
@@ -81,19 +79,65 @@ void CudaPrinter::store_by_threads(const LoopNest& nest, const std::string& func
 void CudaPrinter::store_by_teams(const LoopNest& nest, const Teams& teams) {
   const auto write_row = [&](const std::string& row) {
     bind_position(row, teams.rows);
-    for (const Expr reduction : teams.reductions) name_with_team(reduction);
+    const HeldRows held = teams.suits_warps() ? hold_rows(nest, teams) : std::nullopt;
+    for (const Expr reduction : teams.reductions) name_with_team(reduction, held);
     writer().line("if (!is_own{}) return;", teams.columns.empty() ? " || !team.is_leader()" : "");
     if (teams.columns.empty()) return store(nest);
     hoist(nest.value, true);
-    for_each("team.for_each", count_of(teams.columns), [&](const std::string& item) {
-      bind_position(item, teams.columns);
-      store(nest);
-    });
+    pass(teams.columns, count_of(teams.columns), held, [&] { store(nest); });
   };
-  for_each("team.for_each_row", teams.row_count(), write_row, ", bool is_own");
+  for_each("team.for_each_row", print(teams.row_count()), write_row, ", bool is_own");
 }
 
-void CudaPrinter::name_with_team(Expr reduction) {
+CudaPrinter::HeldRows CudaPrinter::hold_rows(const LoopNest& nest, const Teams& teams) {
+  constexpr int64_t kMaxHeldElements = 96 * kWarpSize;
+  HeldRows held{std::in_place};
+  std::unordered_map<Expr, Expr> position_for;  // by extent, so that passes share their loads
+  std::unordered_map<Expr, std::string> arrays;
+  int64_t room = kMaxHeldElements;
+  const auto hold_loads = [&](Expr body, const Index& variables) {
+    if (variables.size() != 1) return;
+    const Expr variable = variables[0];
+    const Expr extent = extent_of(variable);
+    const Expr position = position_for.try_emplace(extent, new_variable(extent)).first->second;
+    const int64_t length = extent.as_integer().value_or(0);
+    for (const Expr load : certain_loads(body)) {
+      // The compiler keeps weights in registers by itself.
+      if (load->value->constant || load->has_reduce || !depends_on(load, variable)) continue;
+      std::string& array = arrays[substitute(load, variables, {position})];
+      if (array.empty() && length > 0 && length <= room) {
+        room -= length;
+        array = environment().fresh_name("row");
+        hoist(load, true);
+        for_each(text("const auto {} = team.hold", array), text("cuda::Fixed<{}>()", length),
+                 [&](const std::string& item) {
+                   bind(variable, item);
+                   writer().line("return {};", print(load));
+                 });
+      }
+      if (!array.empty()) held->emplace_back(load, array);
+    }
+  };
+  for (const Expr sum : teams.reductions) hold_loads(sum->operands[0], variables_of(sum));
+  hold_loads(nest.value, teams.columns);
+  return held;
+}
+
+void CudaPrinter::pass(const Index& variables, Expr length, const HeldRows& held,
+                       FunctionRef<void()> body) {
+  const auto write_turn = [&](const std::string& item) {
+    bind_position(item, variables);
+    for (const auto& [load, array] : held.value_or(HeldRows::value_type())) {
+      if (depends_on(load, variables[0])) bind(load, array + ".items[turn]");
+    }
+    body();
+  };
+  if (!held) return for_each("team.for_each", print(length), write_turn);
+  for_each("team.for_each", text("cuda::Fixed<{}>()", length), write_turn,
+           ", [[maybe_unused]] int turn");
+}
+
+void CudaPrinter::name_with_team(Expr reduction, const HeldRows& held) {
   const Expr term = reduction->operands[0];
   const Expr length = passes::length_of(reduction);
   const Type type = reduction.type();
@@ -101,8 +145,7 @@ void CudaPrinter::name_with_team(Expr reduction) {
   const std::string total = environment().fresh_name("total");
   writer().line("{} {} = {};", cpp_type(type), total,
                 print(identity_of(reduction->primitive, type)));
-  for_each("team.for_each", length, [&](const std::string& item) {
-    bind_position(item, variables_of(reduction));
+  pass(variables_of(reduction), length, held, [&] {
     const std::string value = print(term);
     writer().line("{} = {};", total, combine(reduction->primitive, type, total, value));
   });

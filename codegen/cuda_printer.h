@@ -42,8 +42,8 @@ class CudaPrinter : public ExprPrinter {
  public:
   using ExprPrinter::ExprPrinter;
 
-  // Writes `function(count, [&](int64_t item<more>) { body(item) });`.
-  void for_each(const std::string& function, ir::Expr count,
+  // Writes `function(limit, [&](int64_t item<more>) { body(item) });`.
+  void for_each(const std::string& function, const std::string& limit,
                 FunctionRef<void(const std::string& item)> body, const std::string& more = "");
 
   // Gives `variables` their values at position `item` of their nested loops.
@@ -57,8 +57,16 @@ class CudaPrinter : public ExprPrinter {
   void store_by_teams(const LoopNest& nest, const Teams& teams);
 
  private:
+  // Loads, and the arrays that hold them. Null for rows that do not suit warps.
+  using HeldRows = std::optional<std::vector<std::pair<ir::Expr, std::string>>>;
+
+  // Reads what a short row's passes need into registers, once and before any store.
+  HeldRows hold_rows(const LoopNest& nest, const Teams& teams);
+  // Writes one pass of `team` over the loops of `variables`.
+  void pass(const ir::Index& variables, ir::Expr length, const HeldRows& held,
+            FunctionRef<void()> body);
   // Names a reduction that the threads of `team` work out together.
-  void name_with_team(ir::Expr reduction);
+  void name_with_team(ir::Expr reduction, const HeldRows& held);
   // The statement of one trip of a nest, whose loop variables are bound.
   void store(const LoopNest& nest);
   void combine_atomically(const LoopNest& nest);

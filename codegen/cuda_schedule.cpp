@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <unordered_set>
 
 #include "codegen/cuda_printer.h"
 #include "compiler/ir/tensor_ops.h"
@@ -45,19 +44,8 @@ Expr transposed_loop(const LoopNest& nest) {
 
 // The loads that every evaluation of `body` makes, and that run along memory with `variable`.
 Exprs streaming_loads(Expr body, Expr variable) {
-  Exprs loads;
-  std::unordered_set<Expr> seen;
-  const auto visit = [&](const auto& self, Expr part) -> void {
-    if (!part->has_load || !seen.insert(part).second) return;
-    if (part->kind == Kind::kLoad && has_unit_stride(offset_of(part), variable)) {
-      loads.push_back(part);
-    } else if (part->kind == Kind::kSelect) {
-      self(self, part->operands[0]);
-    } else {
-      for (const Expr operand : part->operands) self(self, operand);
-    }
-  };
-  visit(visit, body);
+  Exprs loads = certain_loads(body);
+  std::erase_if(loads, [&](Expr load) { return !has_unit_stride(offset_of(load), variable); });
   return loads;
 }
 
@@ -121,7 +109,7 @@ class Schedule {
     const Expr across = loads.empty() ? transposed_loop(nest_) : Expr();
     if (across) std::erase(outer, across);
     const Expr count = count_of(outer) * (across ? tiled_count(across, packs) : packs);
-    printer_.for_each("cuda::for_each_thread", count, [&](const std::string& item) {
+    printer_.for_each("cuda::for_each_thread", printer_.print(count), [&](const std::string& item) {
       const std::string pack = across ? enter_tile(item, across, packs, outer.empty())
                                       : printer_.split_off(item, packs, outer.empty());
       body_.line("const int64_t first = {} * {};", pack, size);

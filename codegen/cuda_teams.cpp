@@ -1,6 +1,7 @@
 #include "codegen/cuda_teams.h"
 
 #include <algorithm>
+#include <unordered_set>
 
 #include "compiler/passes/gpu_reductions.h"
 
@@ -12,6 +13,8 @@ namespace {
 
 // 32 items for each thread of a warp.
 constexpr int64_t kMaxShortRow = 1024;
+
+bool is_short(Expr length) { return length.as_integer().value_or(INT64_MAX) <= kMaxShortRow; }
 
 // How many loads jump through memory when adjacent threads take adjacent values of `variable`.
 int scattered_loads(Expr body, Expr variable) {
@@ -47,10 +50,6 @@ Expr Teams::longest() const {
   return length;
 }
 
-bool Teams::is_short(Expr length) {
-  return length.as_integer().value_or(INT64_MAX) <= kMaxShortRow;
-}
-
 bool Teams::suits_warps() const {
   const auto is_short_sum = [](Expr reduction) { return is_short(passes::length_of(reduction)); };
   return adjacent && is_short(count_of(columns)) && std::ranges::all_of(reductions, is_short_sum);
@@ -69,6 +68,19 @@ std::optional<Teams> teams_for(const LoopNest& nest) {
 }
 
 Expr count_of(const Index& loops) { return product(extents_of(loops)); }
+
+Exprs certain_loads(Expr body) {
+  Exprs loads;
+  std::unordered_set<Expr> seen;
+  const auto visit = [&](const auto& self, Expr part) -> void {
+    if (!part->has_load || part->kind == Kind::kReduce || !seen.insert(part).second) return;
+    if (part->kind == Kind::kLoad) loads.push_back(part);
+    if (part->kind == Kind::kSelect) return self(self, part->operands[0]);
+    for (const Expr operand : part->operands) self(self, operand);
+  };
+  visit(visit, body);
+  return loads;
+}
 
 bool has_unit_stride(Expr offset, Expr variable) {
   const Expr stride = stride_of(offset, variable);

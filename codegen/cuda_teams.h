@@ -20,7 +20,6 @@ struct Teams {
   ir::Expr longest() const;
   // Whether a warp should take each row, whatever their number.
   bool suits_warps() const;
-  static bool is_short(ir::Expr length);
   // Whether teams gain nothing but more threads than a thread per result would give.
   bool only_add_threads() const { return !adjacent && columns.empty(); }
 };
@@ -30,6 +29,9 @@ std::optional<Teams> teams_for(const LoopNest& nest);
 
 // How many trips some nested loops make.
 ir::Expr count_of(const ir::Index& loops);
+
+// The loads that every evaluation of `body` makes, outside its reductions.
+ir::Exprs certain_loads(ir::Expr body);
 
 bool has_unit_stride(ir::Expr offset, ir::Expr variable);
 

@@ -9,9 +9,7 @@ namespace onnxc::cuda {
 
 // A count that is known at compile time.
 template <int kCount>
-struct Fixed {
-  __device__ operator int64_t() const { return kCount; }
-};
+struct Fixed {};
 
 // The values of each run of `lanes` threads combined, for all of them.
 template <class T, class Operation>
@@ -90,6 +88,12 @@ class Team {
   __device__ unsigned size() const { return kAdjacent ? blockDim.x : blockDim.y; }
 };
 
+// One thread's share of a row that a warp takes, in registers.
+template <class T, int kCount>
+struct HeldRow {
+  T items[(kCount + kWarpSize - 1) / kWarpSize];
+};
+
 // Team's calls, for a warp per row in a one-dimensional grid.
 class WarpTeam {
  public:
@@ -108,13 +112,21 @@ class WarpTeam {
     for (int64_t item = threadIdx.x % kWarpSize; item < count; item += kWarpSize) body(item);
   }
 
+  // Calls body(item, turn) in unrolled turns, so that `turn` can index a HeldRow.
   template <int kCount, class Body>
   __device__ void for_each(Fixed<kCount> /*count*/, const Body& body) const {
     const int lane = threadIdx.x % kWarpSize;
 #pragma unroll
     for (int first = 0; first < kCount; first += kWarpSize) {
-      if (first + lane < kCount) body(first + lane);
+      if (first + lane < kCount) body(first + lane, first / kWarpSize);
     }
+  }
+
+  template <int kCount, class Load>
+  __device__ auto hold(Fixed<kCount> count, const Load& load) const {
+    HeldRow<decltype(load(0)), kCount> row{};
+    for_each(count, [&](int item, int turn) { row.items[turn] = load(item); });
+    return row;
   }
 
   template <class T, class Operation>
