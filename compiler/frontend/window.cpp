@@ -29,7 +29,8 @@ Shape read_kernel(Op& op, int spatial_rank, const Shape& of_weights) {
 
 Expr count_windows(const WindowAxis& axis, Expr input, bool ceil_mode) {
   const Expr room = input + axis.pad_before + axis.pad_after - axis.span();
-  if (!ceil_mode) return floor_div(room, axis.stride) + 1;
+  // One quotient is plainly not negative, and nor are products of such sizes.
+  if (!ceil_mode) return floor_div(room + axis.stride, axis.stride);
   // No window starts in the end padding.
   return min(ceil_div(room, axis.stride) + 1, ceil_div(input + axis.pad_before, axis.stride));
 }

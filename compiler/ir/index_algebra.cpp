@@ -140,6 +140,25 @@ bool divides_by_size(Expr x, Primitive primitive) {
          x->operands[1]->bounds.low >= 0;
 }
 
+// (x / a + c) / b as one division, which keeps the sizes of strided layers short. Else null.
+Expr merged_quotient(const Polynomial& dividend, Expr b) {
+  constexpr int64_t kMostMerged = 1 << 12;
+  const auto& terms = dividend.terms();
+  if (terms.size() != 2 || !terms[0].factors.empty() || terms[1].coefficient != 1 ||
+      terms[1].factors.size() != 1 || !divides_by_size(terms[1].factors[0], kFloorDiv)) {
+    return {};
+  }
+  const Expr x = terms[1].factors[0]->operands[0];
+  const Expr a = terms[1].factors[0]->operands[1];
+  const auto is_modest = [&](Expr each) {
+    return each.as_integer() > 0 && each.as_integer() < kMostMerged;
+  };
+  if (!x->variables.empty() || !is_modest(a) || !is_modest(b) ||
+      std::abs(terms[0].coefficient) > kMostMerged)
+    return {};
+  return floor_div(x + a * terms[0].coefficient, a * b);
+}
+
 // These take the divisor to be positive: where a size is 0, no element is computed from it.
 Expr quotient(Expr a, Expr b) {
   const Polynomial divisor(b);
@@ -154,6 +173,7 @@ Expr quotient(Expr a, Expr b) {
   if (divides_by_size(rest, kFloorDiv)) {
     return whole.to_expr() + floor_div(rest->operands[0], rest->operands[1] * b);
   }
+  if (const Expr merged = merged_quotient(remainder, b)) return whole.to_expr() + merged;
   return (whole + Polynomial(raw_apply(kFloorDiv, {rest, b}))).to_expr();
 }
 

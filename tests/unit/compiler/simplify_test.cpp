@@ -18,6 +18,12 @@ TEST_F(Simplify, EqualPolynomialsAreOneExpression) {
   EXPECT_EQ(n * 12 * m / (m * 4), 3 * n);
 }
 
+TEST_F(Simplify, HalvedSizesStayOneQuotient) {
+  const auto halved = [](Expr size) { return floor_div(size + 1, 2); };
+  EXPECT_EQ(halved(halved(halved(n))), floor_div(n + 7, 8));
+  EXPECT_TRUE(proven(halved(halved(n)) * halved(m) >= 0));
+}
+
 TEST_F(Simplify, UndoesReshapes) {
   const Shape shape = {n, 12, m};
   const Index index = new_variables(shape);
