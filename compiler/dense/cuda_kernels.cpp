@@ -51,6 +51,35 @@ Tensor rounded_to_tf32(Tensor tensor) {
   });
 }
 
+// `element` with the formulas of what it loads in place of those loads, a few levels deep.
+Expr looked_through(Expr element) {
+  constexpr int kLevels = 8;
+  constexpr size_t kMostLoads = 16;
+  for (int level = 0; level < kLevels; ++level) {
+    const Exprs loads = find_all(element, Kind::kLoad);
+    if (loads.size() > kMostLoads) break;
+    for (const Expr load : loads) {
+      const Compute* producer = compute_of(load->value);
+      if (producer && !producer->body->has_reduce) element = inlined(element, *producer);
+    }
+  }
+  return element;
+}
+
+// Exporters spell a mask of keys with a row for each query. As a view of one row it stays in cache.
+Tensor with_rows_shared(Tensor bias) {
+  if (!bias) return bias;
+  const Index index = new_variables(bias.shape());
+  const Expr element = looked_through(bias(index));
+  if (depends_on(element, index[2])) return bias;
+  const bool shares_heads = !depends_on(element, index[1]);
+  const auto first = [&](const Index& i) { return Index{i[0], shares_heads ? 0 : i[1], 0, i[3]}; };
+  const Shape shape = {bias.dim(0), shares_heads ? min(bias.dim(1), 1) : bias.dim(1),
+                       min(bias.dim(2), 1), bias.dim(3)};
+  const Tensor row = compute(shape, bias.type(), [&](const Index& i) { return bias(first(i)); });
+  return compute(bias.shape(), bias.type(), [&](const Index& i) { return row(first(i)); });
+}
+
 bool is_pointwise(const Conv& conv) {
   const auto keeps = [&](int axis) {
     return conv.strides[axis] == 1 && conv.output_size[axis] == conv.x.dim(1 + axis) &&
@@ -130,6 +159,7 @@ class Selector {
     }
     const Format format = precisions_.format_of({q, k, v}, {}, result);
     const Tensors operands = {stored(format, q), stored(format, k), stored(format, v)};
+    const Tensor mask = with_rows_shared(bias);
     CallBuilder call(kHeader, "attend", {format.storage});
     call.scalar("batch", q.dim(0)).scalar("heads", q.dim(1)).scalar("queries", q.dim(2));
     call.scalar("keys", k.dim(2)).scalar("key_width", q.dim(3)).scalar("value_width", v.dim(3));
@@ -137,7 +167,7 @@ class Selector {
     call.flag("tf32", format.tf32);
     call.strided("q", operands[0], Contiguous::kLastAxis);
     call.strided("k", operands[1], Contiguous::kLastAxis);
-    call.strided("v", operands[2], Contiguous::kLastAxis).strided("bias", bias, Contiguous::kNone);
+    call.strided("v", operands[2], Contiguous::kLastAxis).strided("bias", mask, Contiguous::kLastAxis);
     const Tensor y = call.output("y", format.storage, result->shape);
     call.finish();
     return y;

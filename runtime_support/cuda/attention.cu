@@ -105,7 +105,7 @@ class QueryWarp {
     } else {
 #pragma unroll
       for (int n = 0; n < 2 * kKeysPerLane; ++n) {
-        if (n / 2 < count) scores_[n % 2][n / 2] = bias_[n % 2][(key + n / 2) * p_.bias.strides[3]];
+        if (n / 2 < count) scores_[n % 2][n / 2] = (bias_[n % 2] + key)[n / 2];
       }
     }
   }
@@ -379,7 +379,7 @@ void start(Context& device, const Attention<T>& p) {
   };
   Division division{.loads_ahead = p.keys > kKeysPerRound,
                     .heads = Divisor(checked_int(p.heads)),
-                    .whole_bias = p.bias.strides[3] == 1 && has_whole_chunks(p.bias, p.keys),
+                    .whole_bias = has_whole_chunks(p.bias, p.keys),
                     .whole_y = p.value_width % 4 == 0 && is_aligned(p.y, 4 * sizeof(T))};
   if (!fits(division)) {
     division.block_queries /= 2;

@@ -7,19 +7,19 @@ const Variant<float> kFmaVariants[] = {variant<float, Fma, Tile32x32>({1100, 300
                                        variant<float, Fma, Tile64x64>({1100, 900, 1700, 900, 850})};
 
 const Variant<float> kSplitVariants[] = {
-    variant<float, SplitTf32, Tile16x32>({821, 45, 662, 152, 101}),
-    variant<float, SplitTf32, Tile32x32>({1020, 97, 794, 179, 158}),
-    variant<float, SplitTf32, Tile64x32>({956, 283, 1427, 263, 301}),
-    variant<float, SplitTf32, Tile64x64>({794, 812, 1338, 594, 655}),
-    variant<float, SplitTf32, Tile128x64>({1672, 0, 1562, 1067, 942})};
+    variant<float, SplitTf32, Tile16x32>({490, 62, 510, 147, 101}),
+    variant<float, SplitTf32, Tile32x32>({712, 131, 649, 179, 151}),
+    variant<float, SplitTf32, Tile64x32>({618, 416, 1147, 279, 265}),
+    variant<float, SplitTf32, Tile64x64>({568, 929, 939, 642, 579}),
+    variant<float, SplitTf32, Tile128x64>({1456, 0, 1097, 1085, 911})};
 
 const Variant<float> kTf32Variants[] = {
-    variant<float, Tf32, Tile16x32>({1074, 0, 661, 111, 53}),
-    variant<float, Tf32, Tile32x32>({1098, 47, 878, 131, 75}),
-    variant<float, Tf32, Tile64x32>({1050, 163, 1441, 210, 125}),
-    variant<float, Tf32, Tile64x64>({1108, 342, 1305, 275, 205}),
-    variant<float, Tf32, Tile128x64>({1374, 0, 1798, 442, 291}),
-    variant<float, Tf32, Tile128x128>({2428, 77, 2732, 528, 528})};
+    variant<float, Tf32, Tile16x32>({881, 0, 567, 108, 56}),
+    variant<float, Tf32, Tile32x32>({929, 55, 780, 129, 73}),
+    variant<float, Tf32, Tile64x32>({925, 180, 1224, 202, 115}),
+    variant<float, Tf32, Tile64x64>({1057, 343, 1027, 274, 187}),
+    variant<float, Tf32, Tile128x64>({1272, 0, 1460, 446, 284}),
+    variant<float, Tf32, Tile128x128>({2442, 0, 2315, 524, 532})};
 
 }  // namespace
 

@@ -162,12 +162,12 @@ template <class T>
 Variants<T> sixteen_bit_variants() {
   using Arithmetic = SixteenBit<T>;
   static const Variant<T> variants[] = {
-      variant<T, Arithmetic, Tile16x32>({1502, 7, 651, 88, 58}),
-      variant<T, Arithmetic, Tile32x32>({1299, 136, 1065, 114, 74}),
-      variant<T, Arithmetic, Tile64x32>({1147, 354, 1766, 179, 124}),
-      variant<T, Arithmetic, Tile64x64>({1038, 550, 1729, 293, 193}),
-      variant<T, Arithmetic, Tile128x64>({1754, 15, 1954, 298, 334}),
-      variant<T, Arithmetic, Tile128x128>({2938, 111, 2585, 322, 562})};
+      variant<T, Arithmetic, Tile16x32>({1518, 0, 611, 87, 59}),
+      variant<T, Arithmetic, Tile32x32>({1346, 119, 974, 114, 74}),
+      variant<T, Arithmetic, Tile64x32>({1166, 360, 1569, 184, 114}),
+      variant<T, Arithmetic, Tile64x64>({1228, 457, 1493, 292, 182}),
+      variant<T, Arithmetic, Tile128x64>({1810, 0, 1709, 312, 325}),
+      variant<T, Arithmetic, Tile128x128>({2904, 148, 2393, 338, 560})};
   return variants;
 }
 

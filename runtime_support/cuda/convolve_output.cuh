@@ -5,8 +5,18 @@
 // How a block of cuda/convolve_kernel.cuh turns its sums into y.
 namespace onnxc::cuda {
 
+// Abramowitz and Stegun's 7.1.26: half the work of erff(), and more exact than 16 bits need.
+__device__ inline float quick_gelu(float x) {
+  const float t = ptx::reciprocal(1 + 0.23164189F * fabsf(x));
+  const float series =
+      t * (0.127414796F + t * (-0.142248368F + t * (0.7107068705F + t * (-0.7265760135F + t * 0.5307027145F))));
+  const float tail = series * ptx::exp(-0.5F * x * x);
+  return x * (x < 0 ? tail : 1 - tail);
+}
+
 // Out of line, since it is long and most products have none.
-__device__ __noinline__ inline float4 bend(Curve curve, float4 x) {
+template <bool kIs16Bit>
+__device__ __noinline__ float4 bend(Curve curve, float4 x) {
   const auto each = [&](const auto& function) {
     return float4{function(x.x), function(x.y), function(x.z), function(x.w)};
   };
@@ -14,7 +24,7 @@ __device__ __noinline__ inline float4 bend(Curve curve, float4 x) {
   if (curve == Curve::kHardSwish) {
     return each([](float v) { return v * __saturatef(v * (1.0F / 6) + 0.5F); });
   }
-  return each([](float v) { return v * 0.5F * (erff(v * 0.70710678F) + 1); });
+  return each([](float v) { return kIs16Bit ? quick_gelu(v) : v * 0.5F * (erff(v * 0.70710678F) + 1); });
 }
 
 // A chunk of y's elements, or of what is added to them.
@@ -53,7 +63,7 @@ struct Chunk {
     if (p.curve != Curve::kNone) {
 #pragma unroll
       for (int i = 0; i < kCount; i += 4) {
-        const float4 bent = bend(p.curve, {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
+        const float4 bent = bend<sizeof(T) == 2>(p.curve, {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
         sums[i] = bent.x;
         sums[i + 1] = bent.y;
         sums[i + 2] = bent.z;

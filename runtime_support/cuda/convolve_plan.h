@@ -153,8 +153,9 @@ struct Plan {
   }
 
   float estimate(const Product<T>& p, int64_t groups, int multiprocessors) const {
-    // A cluster lies within one group of multiprocessors, which leaves some of them over.
-    const int usable = shares > 2 ? multiprocessors * 10 / 11 : multiprocessors;
+    // A cluster lies within one group of about 16 multiprocessors, which leaves some of them over.
+    const int in_clusters = std::max(multiprocessors * 10 / 11 * (16 / shares * shares) / 16, 1);
+    const int usable = shares > 2 ? in_clusters : multiprocessors;
     const int64_t busiest = ceil_div(blocks(p) * groups, usable);
     const auto count = static_cast<float>(busiest);
     const auto waves = static_cast<float>(ceil_div(busiest, variant->resident));

@@ -122,6 +122,12 @@ __device__ inline float exp(float x) {
   return result;
 }
 
+__device__ inline float reciprocal(float x) {
+  float result;
+  asm("rcp.approx.ftz.f32 %0, %1;" : "=f"(result) : "f"(x));
+  return result;
+}
+
 // Keeps a NaN in x.
 __device__ inline float clamp(float x, float low, float high) {
 #if __CUDA_ARCH__ >= 800

@@ -129,7 +129,10 @@ __global__ void __launch_bounds__(kUnits)
   if (writes) place.check_length(fault);
   exchange.hidden[0][thread] =
       UnitPlace<float>{layer, place.direction, place.entry, thread}.initial(layer.initial_h);
-  if (thread < 2) exchange.mailboxes[thread].open();
+  if (thread == 0) {
+    exchange.mailboxes[0].open();
+    exchange.mailboxes[1].open();
+  }
   ptx::sync_cluster();
 
   for (int step = 0; step < steps; ++step) {

@@ -168,18 +168,17 @@ template <class T, class Arithmetic>
 Variants<T> variants_of() {
   using Group = ByWarpgroups<Arithmetic>;
   static const Variant<T> variants[] = {
-      variant<T, Group, GroupTile<64, 64, 4, 3>>({1588, 3, 1095, 215, 138}),
-      variant<T, Group, GroupTile<64, 128, 3, 3>>({1854, 125, 1751, 255, 220}),
-      variant<T, Group, GroupTile<128, 64, 4, 2>>({1491, 164, 1895, 252, 272}),
-      variant<T, Group, GroupTile<128, 128, 3, 2>>({1609, 544, 3152, 298, 406})};
+      variant<T, Group, GroupTile<64, 64, 4, 3>>({1643, 0, 974, 209, 136}),
+      variant<T, Group, GroupTile<64, 128, 3, 3>>({1930, 110, 1583, 248, 219}),
+      variant<T, Group, GroupTile<128, 64, 4, 2>>({1646, 74, 1661, 251, 272}),
+      variant<T, Group, GroupTile<128, 128, 3, 2>>({1598, 559, 2972, 304, 408})};
   return variants;
 }
 
 const Variant<float> kSplitVariants[] = {
-    variant<float, ByWarpgroups<SplitTf32>, GroupTile<64, 64, 3, 3, 2>>({1112, 61, 928, 506, 319}),
-    variant<float, ByWarpgroups<SplitTf32>, GroupTile<64, 64, 4, 2, 2>>({1147, 0, 949, 476, 336}),
-    variant<float, ByWarpgroups<SplitTf32>, GroupTile<128, 64, 4, 1, 2>>(
-        {642, 766, 1843, 551, 551})};
+    variant<float, ByWarpgroups<SplitTf32>, GroupTile<64, 64, 3, 3, 2>>({816, 105, 723, 482, 317}),
+    variant<float, ByWarpgroups<SplitTf32>, GroupTile<64, 64, 4, 2, 2>>({911, 57, 662, 452, 323}),
+    variant<float, ByWarpgroups<SplitTf32>, GroupTile<128, 64, 4, 1, 2>>({1223, 3, 1439, 756, 125})};
 
 }  // namespace
 

@@ -41,7 +41,8 @@ def fit(name: str, table: np.ndarray, multiprocessors: int) -> None:
     best = np.array([time[layer == k].min() for k in range(layer.max() + 1)])
 
     size = 2 if name == "fp16" else 4
-    usable = np.where(shares > 2, multiprocessors * 10 // 11, multiprocessors)
+    in_clusters = multiprocessors * 10 // 11 * (16 // shares * shares) // 16
+    usable = np.where(shares > 2, in_clusters, multiprocessors)
     count = np.ceil(np.ceil(rows / height) * np.ceil(columns / width) * shares / usable)
     waves = np.ceil(count / resident)
     lines = np.ceil(np.ceil(depth * size / LINE_BYTES) / shares)

@@ -71,8 +71,7 @@ struct MatMul {
 template <class T>
 void matmul(Context& device, const MatMul<T>& product);
 
-// y = softmax(scale q k' + bias) v. The last axes of q, k and v are contiguous, and at most 128
-// long.
+// y = softmax(scale q k' + bias) v. Every last axis is contiguous, and the widths are at most 128.
 template <class T>
 struct Attention {
   int64_t batch;
