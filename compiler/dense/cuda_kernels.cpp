@@ -70,14 +70,8 @@ Expr looked_through(Expr element) {
 Tensor with_rows_shared(Tensor bias) {
   if (!bias) return bias;
   const Index index = new_variables(bias.shape());
-  const Expr element = looked_through(bias(index));
-  if (depends_on(element, index[2])) return bias;
-  const bool shares_heads = !depends_on(element, index[1]);
-  const auto first = [&](const Index& i) { return Index{i[0], shares_heads ? 0 : i[1], 0, i[3]}; };
-  const Shape shape = {bias.dim(0), shares_heads ? min(bias.dim(1), 1) : bias.dim(1),
-                       min(bias.dim(2), 1), bias.dim(3)};
-  const Tensor row = compute(shape, bias.type(), [&](const Index& i) { return bias(first(i)); });
-  return compute(bias.shape(), bias.type(), [&](const Index& i) { return row(first(i)); });
+  if (depends_on(looked_through(bias(index)), index[2])) return bias;
+  return compute(bias.shape(), bias.type(), [&](const Index& i) { return bias(with(i, 2, 0)); });
 }
 
 bool is_pointwise(const Conv& conv) {
@@ -167,7 +161,8 @@ class Selector {
     call.flag("tf32", format.tf32);
     call.strided("q", operands[0], Contiguous::kLastAxis);
     call.strided("k", operands[1], Contiguous::kLastAxis);
-    call.strided("v", operands[2], Contiguous::kLastAxis).strided("bias", mask, Contiguous::kLastAxis);
+    call.strided("v", operands[2], Contiguous::kLastAxis)
+        .strided("bias", mask, Contiguous::kLastAxis);
     const Tensor y = call.output("y", format.storage, result->shape);
     call.finish();
     return y;

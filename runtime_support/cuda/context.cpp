@@ -134,7 +134,7 @@ void Context::launch_untyped(const void* kernel, const LaunchShape& shape, void*
   if (shape.shared_bytes > info.shared_limit) {
     info.shared_limit = raise_shared_limit(kernel, properties());
   }
-  std::array<cudaLaunchAttribute, 3> attributes{};
+  std::array<cudaLaunchAttribute, 4> attributes{};
   unsigned count = 0;
   const auto add = [&](cudaLaunchAttributeID id) -> cudaLaunchAttributeValue& {
     attributes[count].id = id;
@@ -145,6 +145,14 @@ void Context::launch_untyped(const void* kernel, const LaunchShape& shape, void*
   if ((shape.overlaps || follows) && info.can_overlap) {
     add(cudaLaunchAttributeProgrammaticStreamSerialization).programmaticStreamSerializationAllowed =
         1;
+    // Kernels overlap on a multiprocessor only if they agree how much of its cache is shared
+    // memory. A large one without any would rather keep the cache.
+    const int64_t threads = int64_t{shape.grid.x} * shape.block.x * shape.block.y;
+    if (shape.shared_bytes > 0 || threads <= int64_t{properties().multiProcessorCount} *
+                                                 properties().maxThreadsPerMultiProcessor) {
+      add(cudaLaunchAttributePreferredSharedMemoryCarveout).sharedMemCarveout =
+          cudaSharedmemCarveoutMaxShared;
+    }
   }
   if (shape.cluster > 1)
     add(cudaLaunchAttributeClusterDimension).clusterDim = {shape.cluster, 1, 1};

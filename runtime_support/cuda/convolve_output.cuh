@@ -9,7 +9,8 @@ namespace onnxc::cuda {
 __device__ inline float quick_gelu(float x) {
   const float t = ptx::reciprocal(1 + 0.23164189F * fabsf(x));
   const float series =
-      t * (0.127414796F + t * (-0.142248368F + t * (0.7107068705F + t * (-0.7265760135F + t * 0.5307027145F))));
+      t * (0.127414796F +
+           t * (-0.142248368F + t * (0.7107068705F + t * (-0.7265760135F + t * 0.5307027145F))));
   const float tail = series * ptx::exp(-0.5F * x * x);
   return x * (x < 0 ? tail : 1 - tail);
 }
@@ -24,7 +25,8 @@ __device__ __noinline__ float4 bend(Curve curve, float4 x) {
   if (curve == Curve::kHardSwish) {
     return each([](float v) { return v * __saturatef(v * (1.0F / 6) + 0.5F); });
   }
-  return each([](float v) { return kIs16Bit ? quick_gelu(v) : v * 0.5F * (erff(v * 0.70710678F) + 1); });
+  return each(
+      [](float v) { return kIs16Bit ? quick_gelu(v) : v * 0.5F * (erff(v * 0.70710678F) + 1); });
 }
 
 // A chunk of y's elements, or of what is added to them.
@@ -63,7 +65,8 @@ struct Chunk {
     if (p.curve != Curve::kNone) {
 #pragma unroll
       for (int i = 0; i < kCount; i += 4) {
-        const float4 bent = bend<sizeof(T) == 2>(p.curve, {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
+        const float4 bent =
+            bend<sizeof(T) == 2>(p.curve, {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
         sums[i] = bent.x;
         sums[i + 1] = bent.y;
         sums[i + 2] = bent.z;
@@ -117,11 +120,11 @@ class Finisher {
   __device__ void run(const Sums& warp) {
     if constexpr (Tile::kDepthWarps == 1) {
       if (p_.shares.value == 1 && p_.whole_chunks) return write_own(warp);
-      load_first_terms();
     }
-    p_.shares.value > 1 ? ptx::meet_cluster() : __syncthreads();
+    synchronize();
+    if constexpr (Tile::kDepthWarps == 1) load_first_terms();
     hand_over(warp);
-    p_.shares.value > 1 ? ptx::sync_cluster() : __syncthreads();
+    synchronize();
     p_.whole_chunks ? write_chunks() : write_elements();
   }
 
@@ -131,6 +134,10 @@ class Finisher {
   static constexpr int kSpans = Tile::kColumnFragments * 8 / kSpan;
   static constexpr int kChunksPerRow = Tile::kColumns / kCount;
   static constexpr int kRowsAtOnce = Tile::kThreads / kChunksPerRow;
+
+  __device__ void synchronize() const {
+    p_.shares.value > 1 ? ptx::sync_cluster() : __syncthreads();
+  }
 
   __device__ bool exists(int row, int column) const { return row < rows_ && column < columns_; }
   __device__ int64_t offset_of(int row, int column) const {

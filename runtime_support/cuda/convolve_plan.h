@@ -181,6 +181,20 @@ void for_each_plan(Context& device, bool tf32, const Visit& visit) {
   }
 }
 
+// Blocks that start while an earlier kernel still runs pile up where it left room. Where that would
+// cost more than a late start, they reserve so much shared memory that they must spread evenly.
+template <class T>
+size_t shared_bytes_for(Context& device, const Product<T>& p, int64_t groups, const Plan<T>& plan) {
+  constexpr float kLateStart = 800;
+  const cudaDeviceProp& gpu = device.properties();
+  const auto needed = static_cast<size_t>(plan.variant->shared_bytes);
+  const int64_t even = ceil_div(plan.blocks(p) * groups, gpu.multiProcessorCount);
+  const bool starts_early = capability_of(device).clusters;  // both came with capability 9
+  if (!starts_early || even > 2 || plan.lines(p) * plan.variant->cost.block_line < kLateStart)
+    return needed;
+  return std::max(needed, gpu.sharedMemPerMultiprocessor / (even + 1));
+}
+
 template <class T>
 void start(Context& device, Product<T> p, int64_t groups, const Plan<T>& plan) {
   p.column_tiles = Divisor(static_cast<int>(ceil_div(p.columns, plan.variant->columns)));
@@ -189,7 +203,7 @@ void start(Context& device, Product<T> p, int64_t groups, const Plan<T>& plan) {
   device.launch(plan.variant->kernel,
                 {.grid = dim3(checked_int(plan.blocks(p)), checked_int(groups)),
                  .block = dim3(plan.variant->threads),
-                 .shared_bytes = static_cast<size_t>(plan.variant->shared_bytes),
+                 .shared_bytes = shared_bytes_for(device, p, groups, plan),
                  .cluster = static_cast<unsigned>(plan.shares),
                  .overlaps = true},
                 p);

@@ -206,12 +206,6 @@ __device__ inline void sync_cluster() {
   ONNXC_IN_CLUSTER(asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" :: : "memory"));
 }
 
-// Waits for the cluster without making this block's writes visible to it.
-__device__ inline void meet_cluster() {
-  ONNXC_IN_CLUSTER(
-      asm volatile("barrier.cluster.arrive.relaxed; barrier.cluster.wait;" :: : "memory"));
-}
-
 // The same place in the shared memory of block `rank`.
 template <class T>
 __device__ T* in_block(T* shared, int rank) {
