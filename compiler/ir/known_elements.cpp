@@ -71,6 +71,17 @@ Expr picked(Expr load) {
   return offset ? pick(*elements, offset) : Expr();
 }
 
+// Of a node that loads only constants. A reshape shares its source's memory.
+Constant contents_of(const Compute& compute) {
+  const Expr body = compute.body;
+  const Shape& shape = compute.output->shape;
+  if (is_view(compute) && offset_of(body) == output_offset(compute) &&
+      product(body->value->shape) == product(shape)) {
+    return {body.type(), *as_integers(shape), body->value->constant->storage};
+  }
+  return evaluate(compute.variables, body);
+}
+
 }  // namespace
 
 std::optional<std::vector<Index>> small_index_space(const Shape& shape) {
@@ -153,7 +164,7 @@ const Constant* constant_of(Tensor tensor) {
         if (!load->value->constant) pending.push_back(load->value);
       }
       if (pending.size() > waiting) continue;
-      set_constant(value, evaluate(compute.variables, compute.body));
+      set_constant(value, contents_of(compute));
     }
     pending.pop_back();
   }

@@ -119,8 +119,15 @@ TEST_F(Passes, AProductOfConstantsFolds) {
   EXPECT_EQ(constant_of(y)->elements<float>()[1999], 48.0F);
 }
 
+TEST_F(Passes, AReshapedConstantIsNotCopied) {
+  const Constant flat = *constant_of(full({100}, kFloat32, 2.0));
+  const Constant* square = constant_of(reshape(constant_tensor(flat), {10, 10}));
+  EXPECT_EQ(square->storage, flat.storage);
+  EXPECT_EQ(square->shape, (std::vector<int64_t>{10, 10}));
+}
+
 TEST_F(Passes, FusionSurvivesManyStridedLayers) {
-  Expr size = new_size("n");
+  Expr size = open_size("n");
   for (int layer = 0; layer < 15; ++layer) size = max(floor_div(size - 3, 2) + 1, 0);
   output(each(each(each(input({size, 8}), kNeg), kExp), kTanh));
   run(passes::fuse);
