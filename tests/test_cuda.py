@@ -10,6 +10,7 @@ import pytest
 
 from tests.cases.harness import parse
 from tests.command import HAS_GPU
+from tests.package.tools import tidy
 
 GRAPHS = {
     "gathers": """(float[n] x, int64[k] at) => (float[k] picked, float[n] doubled, int64[1] size) {
@@ -149,6 +150,7 @@ def test_graphs_streams_loops_and_faults(onnxc, tmp_path):
     for name in names:
         source_of(onnxc, name, tmp_path)
     (tmp_path / "models.cu").write_text("".join(f'#include "{name}.cu"\n' for name in names))
+    tidy(Path(__file__).parent / "cuda/session_test.cu", onnxc.prefix / "include", tmp_path)
     counted = ["cudaMalloc", "cudaStreamSynchronize", "cudaLaunchKernelExC", "cudaGraphLaunch"]
     command = [os.environ.get("CUDACXX", "nvcc"), "-std=c++20", "-o", "session"]
     command += ["-arch=native" if HAS_GPU else "-arch=sm_90", "-Werror=all-warnings"]

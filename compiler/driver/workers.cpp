@@ -143,9 +143,9 @@ void run_in_workers(size_t count, WorkerLimits limits, Task task,
   for (Worker& worker : workers) worker.assign(next++);
   for (size_t done = 0; done < count; ++done) {
     Worker& worker = wait_for_reply(workers);
-    auto [index, outcome] = worker.collect();
+    const auto [index, outcome] = worker.collect();
     if (next < count) worker.assign(next++);
-    finished(index, std::move(outcome));
+    finished(index, outcome);
   }
   for (Worker& worker : workers) worker.stop();
 }

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from tests.long_runs.model import write_source
-from tests.package.tools import link, run
+from tests.package.tools import link, run, tidy
 
 HERE = Path(__file__).parent
 
@@ -17,6 +17,7 @@ def output_of(onnxc, tmp_path_factory):
 
     def build_and_run(name):
         sources = source, HERE / f"{name}.cpp"
+        tidy(sources[1], onnxc.prefix / "include", folder)
         return run(link(onnxc.prefix, folder / name, *sources, flags=["-I", folder]))
 
     return build_and_run

@@ -4,6 +4,7 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from pathlib import Path
 
 import pytest
@@ -12,6 +13,7 @@ from tests.command import ROOT
 
 SAMPLES = ROOT / "samples"
 HERE = Path(__file__).parent
+CLANG_TIDY = Path(sys.executable).with_name("clang-tidy")
 WARNINGS = ["-Wall", "-Wextra", "-Werror"]
 
 
@@ -47,9 +49,11 @@ def run(*command, status=0, cwd=None, **environment):
 
 def tidy(source, *include_folders, flags=()):
     """For a source that ./dev lint cannot check, as it includes a generated header."""
+    if not CLANG_TIDY.exists():  # as on a GPU host without ./dev's environment
+        return
     standard = "-std=c11" if source.suffix == ".c" else "-std=c++20"
     includes = [f"-isystem{folder}" for folder in include_folders]
-    run("clang-tidy", "--quiet", source, "--", standard, *includes, *flags)
+    run(CLANG_TIDY, "--quiet", source, "--", standard, *includes, *flags)
 
 
 def configure(prefix, source, build, *options, generator="Ninja", status=0):

@@ -99,7 +99,7 @@ TEST_P(GpuAttention, UnalignedOperands) {
 }
 
 TEST_P(GpuAttention, MaskedKeysAndQueries) {
-  constexpr int kKeys = 140;
+  static constexpr int kKeys = 140;
   for_each_format([]<class T>(bool tf32) {
     for (const bool zeroes_nan_rows : {false, true}) {
       Problem<T> problem({1, 2, 4, kKeys, 16, 16}, tf32);

@@ -77,7 +77,8 @@ struct FourierPlan {
 template <class T, class Run>
 void with_plan(const FourierTransform<T>& task, Run run) {
   if (task.rows == 0) return;
-  if (!task.in_float64 && has_only_small_factors(task.length)) return run(FourierPlan<T>(task.length));
+  if (!task.in_float64 && has_only_small_factors(task.length))
+    return run(FourierPlan<T>(task.length));
   run(FourierPlan<double>(task.length));
 }
 
