@@ -151,7 +151,7 @@ void a_counted_loop_never_waits_for_a_trip() {
   for (const int64_t size : {50, 50, 50, 3}) {
     calls = {};
     EXPECT(model.run({{Floats(size, 1), {size}}}, out).ok());
-    EXPECT(contents(out.y) == Floats(size, static_cast<float>(1 + size * (size - 1) / 2)));
+    EXPECT(contents(out.y) == Floats(size, static_cast<float>(2 + size * (size - 1)) / 2));
     EXPECT(calls.waits == 1);
   }
 }
