@@ -124,6 +124,55 @@ class Tile {
     }
   }
 
+  // The next row of b, and the next address to fetch.
+  struct Cursor {
+    const Word* b;
+    int64_t step;
+    int64_t panel_stride;
+    uintptr_t ahead;
+    int64_t ahead_step;
+  };
+
+  // Words [k, end) of each row of a.
+  static HWY_INLINE void add_rows(const Word* const (&a)[kRows], int64_t k, int64_t end, Cursor& at,
+                                  Sums& sums) {
+    if constexpr (kChains > 1) {
+      for (; k + kChains * Math::kSteps <= end;
+           at.ahead = opaque(at.ahead + 2 * kChains * at.ahead_step)) {
+        if constexpr (kRows > 2) prefetch(at.ahead);
+        HWY_UNROLL(4)
+        for (int set = 0; set < kChains;
+             ++set, k = opaque(k + Math::kSteps), at.b = opaque(at.b + at.step)) {
+          add_row(a, k, at.b, at.panel_stride, sums + set * kSums);
+        }
+      }
+    }
+    HWY_UNROLL(1)
+    for (; k != end; k += Math::kSteps, at.b = opaque(at.b + at.step),
+                                        at.ahead = opaque(at.ahead + 2 * at.ahead_step)) {
+      prefetch(at.ahead);
+      if constexpr (kSums >= 16) prefetch(at.ahead + at.ahead_step);
+      add_row(a, k, at.b, at.panel_stride, sums);
+    }
+  }
+
+  static HWY_INLINE void add_in_chains(const Word* const (&a)[kRows], std::span<const int64_t> taps,
+                                       int64_t run, Cursor& cursor, Sums& sums) {
+    Totals<Vector, kSums> totals;
+    int64_t chain = 0;
+    for (const int64_t tap : taps) {
+      for (int64_t k = tap, count = 0; k != tap + run; k += count, chain += count) {
+        if (chain >= kChainLength) {
+          totals.set_aside(sums);
+          chain = 0;
+        }
+        count = tap + run - k > 3 * kChainLength / 2 ? kChainLength : tap + run - k;
+        add_rows(a, k, k + count, cursor, sums);
+      }
+    }
+    totals.add_to(sums);
+  }
+
   static HWY_INLINE void accumulate(const Block<Word>& block, Strip& strip, const Word* b,
                                     Sums& sums) {
     const Word* a[kRows];
@@ -135,43 +184,15 @@ class Tile {
       HWY_UNROLL(6)
       for (int r = 1; r < kRows; ++r) a[r] = opaque(a[r - 1] + block.a.stride);
     }
-    const int64_t ahead_step = strip.ahead_step;
-    uintptr_t ahead = strip.ahead;
-    Totals<Vector, kSums> totals;
-    int64_t chain = 0;
-    int64_t tap = 0;
-    do {
-      int64_t k = block.a.tap_offsets[tap];
-      const int64_t end = k + block.depth * Math::kSteps;
-      if constexpr (kChains > 1) {
-        for (; k + kChains * Math::kSteps <= end; ahead += 2 * kChains * ahead_step) {
-          if constexpr (kRows > 2) prefetch(ahead);
-          HWY_UNROLL(4)
-          for (int set = 0; set < kChains; ++set, k += Math::kSteps, b += block.b.step) {
-            add_row(a, k, b, block.b.panel_stride, sums + set * kSums);
-          }
-        }
-      }
-      do {
-        int64_t stop = end;
-        if constexpr (kSetsAside) {
-          if (HWY_UNLIKELY(chain >= kChainLength)) {
-            totals.set_aside(sums);
-            chain = 0;
-          }
-          if (end - k > 3 * kChainLength / 2) stop = k + kChainLength;
-          chain += stop - k;
-        }
-        HWY_UNROLL(1)
-        for (; k != stop; k += Math::kSteps, b += block.b.step, ahead += 2 * ahead_step) {
-          prefetch(ahead);
-          if constexpr (kSums >= 16) prefetch(ahead + ahead_step);
-          add_row(a, k, b, block.b.panel_stride, sums);
-        }
-      } while (kSetsAside && k != end);
-    } while (++tap < block.a.taps);
-    totals.add_to(sums);
-    strip.ahead = ahead;
+    Cursor cursor{b, block.b.step, block.b.panel_stride, strip.ahead, strip.ahead_step};
+    const int64_t run = block.depth * Math::kSteps;
+    const std::span taps(block.a.tap_offsets, block.a.taps);
+    if (kSetsAside && run * block.a.taps > 3 * kChainLength / 2) {
+      add_in_chains(a, taps, run, cursor, sums);
+    } else {
+      for (const int64_t tap : taps) add_rows(a, tap, tap + run, cursor, sums);
+    }
+    strip.ahead = cursor.ahead;
     HWY_UNROLL(24)
     for (int i = kChains * kSums - 1; i >= kSums; --i) {
       sums[i % kSums] = hn::Add(sums[i % kSums], sums[i]);
