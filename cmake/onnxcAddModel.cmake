@@ -16,6 +16,9 @@ macro(onnxc_add_model)
 endmacro()
 
 macro(_onnxc_load_cuda)
+  if(NOT DEFINED ENV{CUDAARCHS})  # else nvcc's default leaves newer GPUs to translate each kernel
+    set(CMAKE_CUDA_ARCHITECTURES "75;80;90" CACHE STRING "GPU architectures to build for")
+  endif()
   enable_language(CUDA)
   if(CMAKE_VERSION VERSION_LESS 3.25.2)  # Debian 12's, which does not know that nvcc has C++20
     set(CMAKE_CUDA20_STANDARD_COMPILE_OPTION -std=c++20)
