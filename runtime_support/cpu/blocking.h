@@ -36,7 +36,8 @@ inline int64_t block_rows(int64_t rows, int64_t columns, int64_t depth) {
   if (rows <= 4 * kTileRows) return std::max<int64_t>(rows, 1);
   const bool small = columns * depth <= kSmallWeights;
   const int64_t fit = small ? kNearWords / (columns + depth + 1) : kFarWords / depth;
-  const int64_t least = (small ? 4 : 11) * kTileRows;
+  // With few rows in all, short blocks would only add short tiles.
+  const int64_t least = (small && rows > kMaxBlockRows ? 4 : 11) * kTileRows;
   return even_rows(rows, std::clamp(fit / kTileRows * kTileRows, least, kMaxBlockRows));
 }
 
