@@ -4,17 +4,15 @@ import argparse
 import fnmatch
 import multiprocessing
 import os
-import shutil
 import statistics
+import subprocess
 import sys
-from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
-from pathlib import Path
+from concurrent.futures import ProcessPoolExecutor
 
 from tests.benchmarks import report
-from tests.benchmarks.cuda.worker import TOLERANCES, Job, Row, work
+from tests.benchmarks.cuda.worker import TOLERANCES, Job, Row, build, work
 from tests.benchmarks.cuda.workloads import SUITES, WORKLOADS
-from tests.cases import harness
-from tests.command import ROOT, Onnxc
+from tests.command import ROOT
 
 FOLDER = ROOT / "build/bench/cuda"
 PAGE = ROOT / "docs/performance.md"
@@ -53,22 +51,6 @@ def jobs_for(name: str, arguments: argparse.Namespace) -> list[Job]:
     return [Job(name, FOLDER / name, group, *settings) for group in groups]
 
 
-def build(name: str, jobs: list[Job]) -> None:
-    shutil.rmtree(FOLDER / name, ignore_errors=True)
-    model = harness.write(harness.Case(name, *WORKLOADS[name].model()), FOLDER) / "model.onnx"
-
-    def compile_to(library: Path) -> None:
-        library.parent.mkdir()
-        options = ["--target", "cuda", "--precision", library.parent.name, "--name", "workload"]
-        options += ["--cuda-arch", "native"]
-        result = Onnxc()("compile", model, "-o", library, *options, status=None)
-        print(result.stderr, end="", file=sys.stderr)
-
-    with ThreadPoolExecutor() as pool:
-        libraries = [job.library(precision) for job in jobs for precision in job.precisions]
-        list(pool.map(compile_to, libraries))
-
-
 def measure(jobs: dict[str, list[Job]]) -> list[Row]:
     gpu_lock = SPAWN.Lock()
     workers = []
@@ -78,7 +60,7 @@ def measure(jobs: dict[str, list[Job]]) -> list[Row]:
         other_end.close()
         workers.append((job, pipe))
     with ProcessPoolExecutor(len(os.sched_getaffinity(0)), SPAWN) as pool:
-        list(pool.map(build, jobs, jobs.values()))
+        list(pool.map(build, jobs.values()))
     for _, pipe in workers:
         pipe.poll(None)
 
@@ -138,6 +120,9 @@ def describe(rows: list[Row]) -> str:
 
 def main() -> int:
     arguments = parse_arguments()
+    check = "import torch; assert torch.cuda.is_available()"
+    if subprocess.run([sys.executable, "-c", check], stderr=subprocess.DEVNULL).returncode:
+        sys.exit(f"this needs a GPU, and PyTorch for CUDA in {sys.executable}")
     groups = {name: workloads_named(name) for name in arguments.names}
     rows = measure({name: jobs_for(name, arguments) for group in groups.values() for name in group})
     all_correct = all("onnxc" in row.microseconds for row in rows)

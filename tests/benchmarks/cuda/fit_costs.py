@@ -1,6 +1,8 @@
 """Fits the costs of runtime_support/cuda/convolve_plan.h to a GPU.
 
-fit_costs.py layers | tile_times | fit_costs.py MULTIPROCESSORS
+nvcc -std=c++20 -Ibuild/include -Iruntime_support -o tile_times \\
+    tests/benchmarks/cuda/tile_times.cpp -Lbuild/lib -lonnxc_cuda -lonnxc_runtime -lcublasLt
+fit_costs.py layers | ./tile_times | fit_costs.py MULTIPROCESSORS
 """
 
 import sys

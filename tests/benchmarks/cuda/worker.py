@@ -1,9 +1,12 @@
 """A process that prepares one workload's runtimes, and times them when its turn comes."""
 
 import os
+import shutil
 import statistics
+import sys
 import time
 from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, field
 from multiprocessing.connection import Connection
@@ -14,6 +17,8 @@ import numpy as np
 
 from tests.benchmarks.cuda.workloads import WORKLOADS
 from tests.benchmarks.timing import Unfit, read_tensors
+from tests.cases import harness
+from tests.command import Onnxc
 
 # The relative L2 error beyond which a result is wrong, and is not timed.
 TOLERANCES = {"fp32": 1e-4, "tf32": 0.05, "fp16": 0.05, "bf16": 0.3}
@@ -44,6 +49,24 @@ class Row:
     new_shape_seconds: float | None = None  # two runs, of which the second records a graph
     kernels: list[tuple[float, str]] = field(default_factory=list)
     setting: str = ""
+
+
+def build(jobs: list[Job]) -> None:
+    """Exports the one workload of these jobs, and compiles it at each of their precisions."""
+    name, case = jobs[0].name, jobs[0].case
+    shutil.rmtree(case, ignore_errors=True)
+    model = harness.write(harness.Case(name, *WORKLOADS[name].model()), case.parent) / "model.onnx"
+
+    def compile_to(library: Path) -> None:
+        library.parent.mkdir()
+        options = ["--target", "cuda", "--precision", library.parent.name, "--name", "workload"]
+        options += ["--cuda-arch", "native"]
+        result = Onnxc()("compile", model, "-o", library, *options, status=None)
+        print(result.stderr, end="", file=sys.stderr)
+
+    with ThreadPoolExecutor() as pool:
+        libraries = [job.library(precision) for job in jobs for precision in job.precisions]
+        list(pool.map(compile_to, libraries))
 
 
 def seconds_for(call: Callable[[], Any]) -> float:
