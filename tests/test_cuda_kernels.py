@@ -59,3 +59,28 @@ def test_a_convolution_applies_only_the_curves_that_it_knows(
 )
 def test_precision_chooses_the_kernel(onnxc, tmp_path, layer, precision, call):
     assert call in source_of(onnxc, tmp_path, f"{layer} y = Relu(c)", "--precision", precision)
+
+
+@pytest.mark.parametrize(("least", "row_stride"), [("zero", "0"), ("positions", "8")])
+def test_queries_share_one_row_of_a_mask_only_if_all_rows_agree(onnxc, tmp_path, least, row_stride):
+    model = parse(
+        23,
+        f"""layer (float[1,2,n,16] q, float[1,2,8,16] k, bool[8] wanted) => (float[1,2,n,16] y) {{
+            shape = Shape(q)
+            count = Gather(shape, two)
+            queries = Range(zero, count, one)
+            column = Unsqueeze(queries, last)
+            allowed = GreaterOrEqual(column, {least})
+            mask = And(allowed, wanted)
+            y = Attention(q, k, k, mask)
+        }}""",
+        zero=0,
+        one=1,
+        two=2,
+        last=[1],
+        positions=np.arange(8),
+    )
+    onnx.save(model, tmp_path / "layer.onnx")
+    onnxc("compile", tmp_path / "layer.onnx", "-o", tmp_path / "layer.cu")
+    strides = re.findall(r"\.bias = \{\w+, \{.*?, (\w+), 1\}", (tmp_path / "layer.cu").read_text())
+    assert strides == [row_stride]
