@@ -114,4 +114,4 @@ def test_a_portable_build_runs_without_avx(prefix, model_folder, tmp_path):
 def test_a_pinned_instruction_set_that_the_cpu_lacks_is_a_status(prefix, model_folder, tmp_path):
     cases = [model_folder("mlp")]
     [message] = run_cases(prefix, tmp_path, WITHOUT_AVX, cases, "-DMODEL_OPTIONS=--cpu=avx2")
-    assert "compiled for avx2, which this CPU lacks" in message
+    assert message == "status 5: the model was compiled for avx2, which this CPU lacks"

@@ -56,8 +56,8 @@ T pick(T avx512, T avx2, T baseline) {
 template <class T>
 T require(Isa isa, T function) {
   if (active_isa() < isa) [[unlikely]] {
-    fail(isa == Isa::kAvx512 ? "the model was compiled for avx512, which this CPU lacks"
-                             : "the model was compiled for avx2, which this CPU lacks");
+    fail_with(ONNXC_UNAVAILABLE, "the model was compiled for %s, which this CPU lacks",
+              name_of(isa));
   }
   return function;
 }
