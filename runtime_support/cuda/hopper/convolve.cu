@@ -178,7 +178,8 @@ Variants<T> variants_of() {
 const Variant<float> kSplitVariants[] = {
     variant<float, ByWarpgroups<SplitTf32>, GroupTile<64, 64, 3, 3, 2>>({816, 105, 723, 482, 317}),
     variant<float, ByWarpgroups<SplitTf32>, GroupTile<64, 64, 4, 2, 2>>({911, 57, 662, 452, 323}),
-    variant<float, ByWarpgroups<SplitTf32>, GroupTile<128, 64, 4, 1, 2>>({1223, 3, 1439, 756, 125})};
+    variant<float, ByWarpgroups<SplitTf32>, GroupTile<128, 64, 4, 1, 2>>(
+        {1223, 3, 1439, 756, 125})};
 
 }  // namespace
 
