@@ -49,6 +49,7 @@ bool is_whole(Expr x) {
 
 bool casts_in_lanes(Expr cast, Expr variable) {
   if (quantized_steps(cast)) return true;
+  if (rounded_to_half(cast)) return true;
   const Expr source = cast->operands[0];
   if (cast.type() == kFloat32 && source->kind == Kind::kLoad &&
       (source.type() == kInt32 || is_half(source.type()))) {
@@ -110,6 +111,14 @@ Expr quantized_steps(Expr cast) {
   return is_whole(steps) && clamped == clamp(steps, range.low, range.high) ? steps : Expr();
 }
 
+Expr rounded_to_half(Expr cast) {
+  if (cast->kind != Kind::kCast || cast.type() != kFloat32) return {};
+  const Expr half = cast->operands[0];
+  const bool rounds =
+      half->kind == Kind::kCast && is_half(half.type()) && half->operands[0].type() == kFloat32;
+  return rounds ? half->operands[0] : Expr();
+}
+
 Expr stored_lanes(Expr value) {
   if (quantized_steps(value)) return cast(value, kFloat32);
   if (value.type() == kBool) return cast(value, kFloat32);
@@ -155,6 +164,7 @@ bool worth_vectorizing(Expr expr, Expr variable) {
     if (part->kind == Kind::kSelect && selects_span(part, variable)) {
       spans.push_back(part->operands[0]);
     }
+    if (rounded_to_half(part)) gained += 10;
     return part->kind != Kind::kLoad &&
            !(part->kind == Kind::kCast && !fits_lane(part->operands[0]));
   });

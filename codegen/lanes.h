@@ -20,6 +20,9 @@ bool selects_span(ir::Expr select, ir::Expr variable);
 // The whole numbers that a cast to bytes clamps to their range, as quantising does; else null.
 ir::Expr quantized_steps(ir::Expr cast);
 
+// The float that a cast to 16 bits and back rounds; null for anything else.
+ir::Expr rounded_to_half(ir::Expr cast);
+
 // The floats that a store converts to the type of `value`, or `value` if there are none.
 ir::Expr stored_lanes(ir::Expr value);
 

@@ -94,6 +94,9 @@ std::string VectorPrinter::spell(Expr expr) {
     return text("simd::saturate<{}>({})", cpp_type(expr.type()), print(steps));
   }
   const Expr source = expr->operands[0];
+  if (const Expr exact = rounded_to_half(expr)) {
+    return text("simd::round_to<{}>({})", cpp_type(source.type()), print(exact));
+  }
   if (!fits_lane(source)) return spell_load(source);
   const std::string lanes = print(source);
   if (source.type() == kBool)

@@ -2,6 +2,7 @@
 
 #include <cstdio>
 
+#include "compiler/dense/half_models.h"
 #include "compiler/dense/neighbours.h"
 #include "compiler/dense/softmax.h"
 #include "compiler/ir/rewrite.h"
@@ -37,6 +38,7 @@ planner::MemoryPlan optimize_and_plan(ir::Program& program) {
   const bool cuda = program.options.target == Target::kCuda;
 
   inspect(program, "import");
+  optimize("widen half models", dense::widen_half_models);
   optimize("inline views", passes::inline_views);
   optimize("share repeats", passes::share_repeats);
   optimize("look up one-hot products", dense::look_up_one_hot_products);

@@ -59,6 +59,11 @@ PrecisionChooser::PrecisionChooser(Program& program) : precision_(program.option
 
 Format PrecisionChooser::format_of(const Tensors& factors, const Tensors& terms,
                                    Value* result) const {
+  const auto& half_products = Program::current().half_products;
+  for (const Origin* origin : result->producer->origins) {
+    if (const auto half = half_products.find(origin); half != half_products.end())
+      return {half->second, false};
+  }
   const auto rounding = rounded_to_.find(result);
   for (const Type type : {kFloat16, kBFloat16}) {
     const auto is_exact = [&](Tensor tensor) { return is_exact_in(type, tensor); };

@@ -3,6 +3,7 @@
 #include <memory>
 #include <optional>
 #include <string>
+#include <unordered_map>
 #include <variant>
 #include <vector>
 
@@ -224,6 +225,8 @@ class Program {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   Block body;
+  // The products that are layers of a 16-bit model, whose tensors a target may store in that type.
+  std::unordered_map<const Origin*, Type> half_products;
 
  private:
   std::unique_ptr<ExprPool> exprs_;

@@ -159,3 +159,10 @@ HWY_INLINE void store(T* p, Float v, int64_t count = kLanes) {
     store_lanes(tag, to, hn::DemoteTo(tag, hn::ConvertInRangeTo(IntTag(), v)), count);
   }
 }
+
+template <class Half>
+HWY_INLINE Float round_to(Float x) {
+  Half rounded[kLanes];
+  store(rounded, x);
+  return load(rounded);
+}
