@@ -45,7 +45,7 @@ def test_layers_are_rounded_once(onnxc, block):
 
 
 def test_other_roundings_stay(onnxc, tmp_path):
-    graph = """chain (float16[n] a, float16[n] b, float[1, 40] x) => (float16[n] c, float[1, 40] y) {
+    graph = """chain (float16[n] a, float16[n] b, float[1, 40] x) => (float16[n] c, float[] y) {
         sum = Add(a, b)
         c = Sub(sum, a)
         product = MatMul(x, identity)

@@ -262,3 +262,14 @@ def regions(rng):
             align_corners=align,
         )
     yield g.case("regions")
+
+
+@cases
+def integer_grid_samples(rng):
+    model = Builder(rng, 20, runs=1)
+    grid = model.input([[[[0.5, 0], [-0.5, 0], [1, 0]]]], dtype=np.float32)
+    for dtype, right, expected in (np.uint8, 9, [6, 2, 9]), (np.int32, -9, [-6, -2, -9]):
+        x = model.input([[[[0, right]]]], dtype=dtype)
+        y = np.array([[[expected]]], dtype)
+        model.check("GridSample", [x, grid], lambda *_, y=y: y, align_corners=1)
+    yield model.case("integer_grid_samples")

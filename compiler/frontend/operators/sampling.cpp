@@ -92,7 +92,8 @@ void grid_sample(Op& op) {
     const Tap only = sample(Index(rank, 0));
     return select(eq(only.weight, 0), zero, only.element);
   });
-  op.set_output(nearest ? y : from_interpolated(y, x.type()));
+  // Unlike Resize, which rounds, it is specified to cast.
+  op.set_output(cast(y, x.type()));
 }
 
 void affine_grid(Op& op) {
