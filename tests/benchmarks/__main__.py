@@ -15,6 +15,7 @@ from tests.command import ROOT
 
 FOLDER = ROOT / "build/bench"
 PAGE = ROOT / "docs/performance.md"
+OPERATORS_PAGE = ROOT / "docs/performance-operators.md"
 
 
 def parse_arguments() -> argparse.Namespace:
@@ -29,7 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--precision", choices=["fp32", "bf16"], default="fp32")
     parser.add_argument("--rounds", type=int, default=7, help="turns that each runtime takes")
     parser.add_argument("--seconds", type=float, default=0.1, help="length of a turn")
-    parser.add_argument("--write", action="store_true", help=f"put suites' tables in {PAGE.name}")
+    parser.add_argument("--write", action="store_true", help="put suites' tables in the manual")
     arguments = parser.parse_args()
     for name in arguments.names:
         if not models_named(name):
@@ -84,7 +85,7 @@ def describe(suite: str, rows: list[report.Row], arguments: argparse.Namespace) 
         tables = [report.scaling_table(rows)]
     else:
         tables = [report.speed_table(rows, threads) for threads in arguments.threads]
-    if suite not in ("scaling", "operators"):
+    if suite == "workloads":
         tables.append(report.cost_table(rows))
     return "\n\n".join([report.setting(arguments.precision), *tables])
 
@@ -94,8 +95,7 @@ def publish(suite: str, precision: str, rows: list[report.Row], text: str) -> No
     if suite == "workloads":
         report.draw_chart(rows, PAGE.with_name(f"{section}.svg"))
         text = f"![Speed-up over the faster peer]({section}.svg)\n\n{text}"
-    PAGE.touch()
-    report.replace_section(PAGE, section, text)
+    report.replace_section(OPERATORS_PAGE if suite == "operators" else PAGE, section, text)
 
 
 def main() -> int:

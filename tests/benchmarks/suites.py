@@ -43,6 +43,7 @@ SUITES = {
         *("random_forest", "random_forest_b1000", "gradient_boosting_regressor"),
         *(f"{name}_dynamo" for name in exported.ARCHITECTURES),
     ],
+    "dense": ["minilm", "resnet50"],
     "operators": list(operators.MODELS),
     "scaling": list(SCALING),
 }
