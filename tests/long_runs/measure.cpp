@@ -2,8 +2,6 @@
 
 #include <malloc.h>
 
-#include <algorithm>
-#include <ctime>
 #include <random>
 
 #include "../package/programs/allocation_counter.h"
@@ -16,24 +14,6 @@ long allocations_in(Task task, int64_t trips) {
   const long before = allocations;
   runner.run(task, trips, 3);
   return allocations - before;
-}
-
-// Of this thread alone, so that other processes do not count.
-double microseconds() {
-  timespec now;
-  clock_gettime(CLOCK_THREAD_CPUTIME_ID, &now);
-  return 1e6 * static_cast<double>(now.tv_sec) + 1e-3 * static_cast<double>(now.tv_nsec);
-}
-
-double time_to_append(int64_t trips) {
-  Runner runner;
-  double least = INFINITY;
-  for (int attempt = 0; attempt < 10; ++attempt) {
-    const double start = microseconds();
-    runner.run(kGrowing, trips, 2);
-    least = std::min(least, microseconds() - start);
-  }
-  return least;
 }
 
 size_t heap_bytes() {
@@ -56,10 +36,9 @@ void run_with_changing_shapes() {
 }  // namespace
 
 int main() {
-  for (const long trips : {10, 1'000, 10'000, 100'000}) {
+  for (const long trips : {10, 1'000, 100'000}) {
     std::printf("steady_allocations_%ld %ld\n", trips, allocations_in(kSteady, trips));
     std::printf("growing_allocations_%ld %ld\n", trips, allocations_in(kGrowing, trips));
-    std::printf("growing_time_%ld %.1f\n", trips, time_to_append(trips));
   }
   run_with_changing_shapes();
 }

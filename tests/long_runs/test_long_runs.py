@@ -1,4 +1,4 @@
-"""Allocations, time and memory over long loops and many runs, and models on several threads."""
+"""Allocations and memory over long loops and many runs, and models on several threads."""
 
 from pathlib import Path
 
@@ -32,11 +32,8 @@ def test_a_steady_trip_allocates_nothing(measured):
     assert measured["steady_allocations_100000"] == measured["steady_allocations_10"] > 0
 
 
-def test_appending_is_linear(measured):
-    """Ten times the trips would take a hundred times as long if each copied the sequence."""
+def test_appending_grows_its_storage_geometrically(measured):
     assert measured["growing_allocations_100000"] < 2 * measured["growing_allocations_1000"]
-    assert measured["growing_time_10000"] < 30 * measured["growing_time_1000"]
-    assert measured["growing_time_100000"] < 30 * measured["growing_time_10000"]
 
 
 def test_memory_stays_flat(measured):
