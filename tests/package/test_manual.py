@@ -11,6 +11,7 @@ import pytest
 from tests.cases.harness import Case, uniform, write
 from tests.models.reference import with_reference
 from tests.package.tools import (
+    ROOT,
     SAMPLES,
     build_project,
     example,
@@ -94,3 +95,18 @@ def test_the_custom_operator_is_the_sample_s(shell):
     source = (SAMPLES / "custom_operator/moving_median.cpp").read_text()
     assert example("docs/api.md", "cpp", "CustomCall") in source
     assert "y = 4 6 8 8" in shell(example("docs/cmake.md", "sh", "samples/custom_operator"))
+
+
+def test_every_link_leads_somewhere():
+    broken = []
+    for page in [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")]:
+        for path, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text()):
+            target = page.parent / path if path else page
+            if not target.exists() or (anchor and anchor not in anchors_of(target)):
+                broken.append(f"{page.name}: {path}#{anchor}")
+    assert broken == []
+
+
+def anchors_of(page):
+    headings = re.findall(r"^#+ (.*)", page.read_text(), re.M)
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
