@@ -20,6 +20,8 @@ option(ONNXC_BUILD_TESTS "Build the unit tests" ON)
 option(ONNXC_UNITY "Compile each folder of the compiler as one translation unit" OFF)
 
 add_compile_options("$<$<COMPILE_LANGUAGE:CXX>:-Wall;-Wextra;-Wno-missing-field-initializers>")
+# conda's libraries run with conda's libstdc++, which is newer than the one that the linker sees.
+add_link_options("$<HOST_LINK:LINKER:--allow-shlib-undefined>")
 
 # Most of the time that a file takes to compile goes into its headers. The price of sharing them is
 # that file-local names must differ within a folder.

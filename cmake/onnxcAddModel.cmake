@@ -88,7 +88,7 @@ function(_onnxc_add_model target)
   # These options follow the build type's flags, and so win. The assembler embeds the weights, which
   # it cannot do at link time.
   set_source_files_properties("${source}" PROPERTIES
-    COMPILE_OPTIONS "-O2;$<$<COMPILE_LANGUAGE:CXX>:-fno-lto>"
+    COMPILE_OPTIONS "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=>-O2;$<$<COMPILE_LANGUAGE:CXX>:-fno-lto>"
     COMPILE_DEFINITIONS "ONNXC_SOURCE_PATH=\"${source}\""
     SKIP_LINTING ON)
   set_target_properties(${target} PROPERTIES

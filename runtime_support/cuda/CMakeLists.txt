@@ -20,7 +20,8 @@ set_target_properties(onnxc_cuda_hopper PROPERTIES
 target_sources(onnxc_cuda PRIVATE $<TARGET_OBJECTS:onnxc_cuda_hopper>)
 
 target_compile_features(onnxc_cuda PUBLIC cxx_std_20 cuda_std_20)
-target_compile_options(onnxc_cuda PRIVATE -O2)
+# nvcc warns of a second -O of its own, which concerns only host code.
+target_compile_options(onnxc_cuda PRIVATE "$<$<COMPILE_LANGUAGE:CUDA>:-Xcompiler=>-O2")
 target_include_directories(onnxc_cuda PRIVATE "${CMAKE_CURRENT_SOURCE_DIR}/..")
 target_link_libraries(onnxc_cuda PUBLIC onnxc::runtime CUDA::cudart_static CUDA::cublasLt)
 target_link_options(onnxc_cuda INTERFACE "$<HOST_LINK:LINKER:--as-needed>")
