@@ -1,4 +1,5 @@
 #include <cmath>
+#include <unordered_set>
 
 #include "compiler/dense/cpu_weights.h"
 #include "compiler/ir/rewrite.h"
@@ -46,6 +47,12 @@ Tensor balancing_factors(Tensor w) {
   return constant_tensor(Constant::copy_of(kFloat32, {std::ssize(factors)}, factors.data()));
 }
 
+double share_of_repeats(Tensor fingerprints) {
+  const auto all = fingerprints->constant->elements<float>();
+  const std::unordered_set<float> distinct(all.begin(), all.end());
+  return 1 - static_cast<double>(distinct.size()) / static_cast<double>(all.size());
+}
+
 }  // namespace
 
 PackedFilters pack_balanced_filters(Tensor w, Expr pixels) {
@@ -85,6 +92,9 @@ PackedFilters pack_balanced_filters(Tensor w, Expr pixels) {
       return at(3) * at(4) - at(0) * at(1);
     });
   });
+  // Equal filters should tie, but the columns of a partial panel are not paired and round
+  // otherwise.
+  if (share_of_repeats(products) > kMostNegligible) return {pack_filters(w, 1)};
   const Tensor scales =
       map(factors, kFloat32, [](Expr factor) { return select(eq(factor, 0), 0, 1.0 / factor); });
   const Tensor energies = map(reshape(rows, {depth}), mean, kFloat32, std::divides<Expr>());
