@@ -31,7 +31,15 @@ SCALING: Registry = {
     for length in LENGTHS
 }
 
+# Random weights magnify bfloat16's rounding until no runtime's result can be checked.
+TRAINED_RESNET = exported.Network(
+    lambda networks: networks.trained("resnet50.a1_in1k"),
+    exported.BATCH,
+    exported.images((1, 224, 224), (2, 224, 224)),
+)
+
 MODELS = models.MODELS | operators.MODELS | SCALING
+MODELS["resnet50_trained"] = partial(exported.export, TRAINED_RESNET, 21, dynamo=False)
 
 SUITES = {
     "workloads": [
@@ -43,7 +51,7 @@ SUITES = {
         *("random_forest", "random_forest_b1000", "gradient_boosting_regressor"),
         *(f"{name}_dynamo" for name in exported.ARCHITECTURES),
     ],
-    "dense": ["minilm", "resnet50"],
+    "dense": ["minilm", "resnet50_trained"],
     "operators": list(operators.MODELS),
     "scaling": list(SCALING),
 }

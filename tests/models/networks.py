@@ -46,6 +46,12 @@ def from_timm(name: str, **settings: object) -> nn.Module:
     return as_if_trained(timm.create_model(name, **settings))
 
 
+def trained(name: str) -> nn.Module:
+    import timm
+
+    return timm.create_model(name, pretrained=True).eval()
+
+
 def from_transformers(kind: str, input_names: list[str], **settings: object) -> nn.Module:
     import transformers
 
