@@ -99,3 +99,18 @@ def tiny_products(rng):
         weights, bias = (uniform(rng, rows, columns) for rows in (depth, 1))
         model.check("Gemm", [model.random(1, depth), weights, bias], lambda x, w, b: x @ w + b)
     yield model.case("tiny_products")
+
+
+@cases
+def blended_neighbours(rng):
+    model = Builder(rng, 19, runs=3)
+    for scale, width in (2, (37, 1, 16)), (4, 21):
+
+        def stretched(x, scales):
+            size, scale = x.shape[1], int(scales[1])
+            sources = (np.arange(size * scale) + 0.5) / scale - 0.5
+            return np.array([np.interp(sources, np.arange(size), row) for row in x])
+
+        inputs = [model.random(3, width), None, np.float32([1, scale])]
+        model.check("Resize", inputs, stretched, mode="linear")
+    yield model.case("blended_neighbours")

@@ -6,6 +6,7 @@
 
 #include "compiler/frontend/interpolation.h"
 #include "compiler/frontend/kernel_table.h"
+#include "compiler/frontend/padding.h"
 #include "compiler/frontend/parameters.h"
 #include "compiler/ir/rewrite.h"
 
@@ -241,7 +242,34 @@ Tensor take_nearest(Tensor x, const ResizedAxis& axis, const Method& method) {
   return compute(shape, x.type(), [&](const Index& i) { return x(with(i, k, positions(i[k]))); });
 }
 
+// Doubling or quadrupling the last axis blends each element with a neighbour, at fixed weights.
+// That needs no table of positions, so it runs in vector lanes. Null for anything else.
+Tensor blend_neighbours(Tensor x, const ResizedAxis& axis, const Method& method) {
+  const int k = axis.axis;
+  const int64_t scale = axis.whole_scale().value_or(0);
+  const bool is_centred = method.coordinates == Coordinates::kHalfPixel ||
+                          method.coordinates == Coordinates::kPytorchHalfPixel;
+  if (k + 1 != x.rank() || (scale != 2 && scale != 4) || !is_centred || method.antialias ||
+      method.exclude_outside || method.filter.kind != Interpolation::kLinear) {
+    return {};
+  }
+  const Tensor phases = compute(joined(x.shape(), {scale}), x.type(), [&](const Index& i) {
+    Exprs shares;
+    for (int64_t phase = 0; phase < scale; ++phase) {
+      const double distance = std::abs(static_cast<double>(2 * phase + 1 - scale) / 2);
+      shares.push_back(cast(Expr(distance / static_cast<double>(scale)), x.type()));
+    }
+    const Index own = without(i, k + 1);
+    const Expr share = pick(shares, i.back());
+    const Expr neighbour = i[k] - 1 + 2 * floor_div(i.back(), scale / 2);
+    return (1 - share) * x(own) +
+           share * x(with(own, k, fold_position(neighbour, axis.input, Border::kEdge)));
+  });
+  return reshape(phases, with(x.shape(), k, axis.output));
+}
+
 Tensor interpolate(Tensor x, const ResizedAxis& axis, const Method& method) {
+  if (const Tensor blended = blend_neighbours(x, axis, method)) return blended;
   const Expr squeeze = method.antialias ? min(axis.scale(), 1) : 1.0;
   Expr reach = method.filter.radius();
   if (method.antialias) {
