@@ -20,6 +20,7 @@ BAD_PARAMETERS = {
     "scatter_elements": ("y = ScatterElements (x, p, x)", [[0, 0, 0], [1, 1, 2]], "index 2 "),
     "scatter_nd": ('y = ScatterND <reduction="add"> (x, p, x)', [[0], [HIGHEST]], "out of range"),
     "cache_overflow": ("y = TensorScatter <axis=1> (x, x, p)", [0, 1], "index 3 "),
+    "scalar_sum": ("s = ReduceSum <keepdims=0> (x) y = CumSum (s, p)", 0, "rank 0"),
     "unpool": (
         "u = Unsqueeze (x, zero) y = MaxUnpool <kernel_shape=[1]> (u, p)",
         [[[0, 1, 2], [3, 4, 6]]],

@@ -34,7 +34,11 @@ class Absorber {
       case kMul: return scale(other);
       case kDiv: return scale(1.0 / other);
       case kMax: return !epilogue_.high && bound(epilogue_.low, other);
-      case kMin: return bound(epilogue_.high, other);
+      case kMin:
+        if (!bound(epilogue_.high, other)) return false;
+        // The upper bound wins where they cross, whichever a kernel applies first.
+        if (epilogue_.low) epilogue_.low = min(epilogue_.low, other);
+        return true;
       default: return false;
     }
   }

@@ -41,6 +41,7 @@ Shape as_shape(const Exprs& sizes, const std::string& what) {
 
 Expr as_axis(Expr axis, int rank) {
   if (const auto known = axis.as_integer()) return normalize_axis(*known, rank);
+  if (rank == 0) refuse("a tensor of rank 0 has no axis");
   require(axis >= -rank && axis < rank, "axis {} is out of range for rank {}", {axis, rank});
   return let(select(axis < 0, axis + rank, axis), "axis", {0, rank - 1});
 }

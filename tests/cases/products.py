@@ -205,3 +205,17 @@ def dequantized_matmuls(rng):
         w = dequantized(g, w, scales[:40], random_bytes(rng, np.uint8, 40), axis=axis)
         g.check("MatMul", [x, w], np.matmul)
     yield g.case("dequantized_matmul")
+
+
+@cases
+def crossed_clamps(rng):
+    graph = """g (float[17, 5] a, float[n, 5] b) => (float[17, n] y) {
+      columns = Transpose(b)
+      product = MatMul(a, columns)
+      y = Clip(product, low, high)
+    }"""
+    runs = [
+        ([uniform(rng, 17, 5), uniform(rng, n, 5)], [np.full((17, n), -0.5, np.float32)])
+        for n in (3, 40)
+    ]
+    yield Case("crossed_clamps", parse(21, graph, low=np.float32(0), high=np.float32(-0.5)), runs)

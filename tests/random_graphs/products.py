@@ -17,6 +17,8 @@ from tests.random_graphs.operations import (
 def followed(g: Graph, y: Value, channels: int) -> Value:
     """Adds scales, biases, residuals and clamps, in any order."""
     for _ in range(g.random.choice([0, 1, 2, 3, 4]) if y.rank else 0):
+        if y.rank == 0:  # an "other" step may turn to any value
+            break
         along = g.random.choice([channels, channels, g.random.randrange(y.rank)]) % y.rank
         shape = g.random.choice(
             [(), y.shape, *[(y.shape[along], *[ONE] * (y.rank - along - 1))] * 2]

@@ -44,9 +44,10 @@ struct ScanLine {
     T total = Combine::kIdentity;
     for (int64_t step = 0; step < scan.length; ++step) {
       const int64_t at = scan.offset(block, step, column);
-      const T before = total;
-      total = Combine()(before, scan.x[at]);
-      scan.y[at] = scan.exclusive ? before : total;
+      const T term = scan.x[at];
+      if (scan.exclusive) scan.y[at] = total;
+      total = Combine()(total, term);
+      if (!scan.exclusive) scan.y[at] = total;
     }
   }
 };
