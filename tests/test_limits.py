@@ -82,7 +82,15 @@ def huge_empty_initializer():
     return model
 
 
+def long_shape(node):
+    return lambda: parse(21, f"g (float[N] x, int64[2000] s) => (float[] y) {{ y = {node} }}")
+
+
 REFUSED = {
+    "long_reshape": (long_shape("Reshape (x, s)"), "the limit is 32"),
+    "long_unsqueeze": (long_shape("Unsqueeze (x, s)"), "the limit is 32"),
+    "long_expand": (long_shape("Expand (x, s)"), "the limit is 32"),
+    "long_fill": (long_shape("ConstantOfShape (s)"), "the limit is 32"),
     "rank": (lambda: graph("y = Unsqueeze (x, axes)", axes=np.arange(40)), "the limit is 32"),
     "long_shape": (
         lambda: graph(

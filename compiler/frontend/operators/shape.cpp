@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/frontend/kernel_table.h"
+#include "compiler/frontend/limits.h"
 #include "compiler/frontend/model.h"
 #include "compiler/frontend/parameters.h"
 #include "compiler/ir/patterns.h"
@@ -69,9 +70,15 @@ Expr copy_if_zero(Expr size, Tensor x, int axis) {
   return size;
 }
 
+// Ahead of the importer's own check, since the work on the way grows faster than the rank.
+void check_result_rank(size_t rank) {
+  if (rank > kMaxRank) refuse("the output has rank {}; the limit is {}", rank, kMaxRank);
+}
+
 void reshape_operator(Op& op) {
   const Tensor x = op.input(0);
   const Exprs requested = read_list(op, "shape", 1).value_or(Exprs{});
+  check_result_rank(requested.size());
   const bool allow_zero = op.flag("allowzero");
 
   Shape sizes;
@@ -169,6 +176,7 @@ void unsqueeze(Op& op) {
   const Tensor x = op.input(0);
   const Exprs listed = read_list(op, "axes", 1).value_or(Exprs{});
   const int rank = x.rank() + static_cast<int>(listed.size());
+  check_result_rank(rank);
   const AxisList axes(listed, rank);
   const Shape sources = joined(x.shape(), {1});
   Shape sizes;
