@@ -13,8 +13,6 @@ using namespace ir;
 // Sums this long use several accumulators, which hides latency and loses less precision.
 constexpr double kLongReduction = 64;
 
-double trips_of(Expr reduction) { return estimate(product(extents_of(variables_of(reduction)))); }
-
 bool walks_memory(Expr body, Expr variable) {
   return std::ranges::any_of(find_all(body, Kind::kLoad),
                              [&](Expr load) { return is_contiguous(offset_of(load), variable); });

@@ -4,7 +4,6 @@
 
 namespace onnxc::codegen {
 
-double trips_of(ir::Expr reduction);
 // Whether some load of `body` is contiguous along the variable.
 bool walks_memory(ir::Expr body, ir::Expr variable);
 // Whether CpuPrinter spreads the reduction's innermost loop over vector lanes.

@@ -35,7 +35,7 @@ Expr transposed_loop(const LoopNest& nest) {
     const Expr stride = stride_of(offset, inner);
     if (!stride || estimate(stride) < kTileRows) continue;
     for (const Expr loop : nest.loops) {
-      if (loop != inner && has_unit_stride(offset, loop) && estimate(extent_of(loop)) >= kTileRows)
+      if (loop != inner && is_contiguous(offset, loop) && estimate(extent_of(loop)) >= kTileRows)
         return loop;
     }
   }
@@ -45,7 +45,7 @@ Expr transposed_loop(const LoopNest& nest) {
 // The loads that every evaluation of `body` makes, and that run along memory with `variable`.
 Exprs streaming_loads(Expr body, Expr variable) {
   Exprs loads = certain_loads(body);
-  std::erase_if(loads, [&](Expr load) { return !has_unit_stride(offset_of(load), variable); });
+  std::erase_if(loads, [&](Expr load) { return !is_contiguous(offset_of(load), variable); });
   return loads;
 }
 
@@ -101,7 +101,7 @@ class Schedule {
     const int64_t size = kAccessBytes / widest;
     const Expr extent = extent_of(inner);
     const bool is_ragged = !proven(eq(floor_mod(extent, size), 0));
-    if (!has_unit_stride(nest_.offset, inner) || (is_ragged && estimate(extent) < 4.0 * size)) {
+    if (!is_contiguous(nest_.offset, inner) || (is_ragged && estimate(extent) < 4.0 * size)) {
       return false;
     }
     Index outer = subrange(nest_.loops, 0, static_cast<int>(nest_.loops.size()) - 1);

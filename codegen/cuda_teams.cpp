@@ -32,7 +32,7 @@ bool prefers_adjacent(const Teams& teams, Expr offset) {
     along += scattered_loads(reduction->operands[0], reduction->operands.back());
     across += scattered_loads(reduction->operands[0], teams.rows.back());
   }
-  if (!teams.columns.empty()) ++(has_unit_stride(offset, teams.columns.back()) ? across : along);
+  if (!teams.columns.empty()) ++(is_contiguous(offset, teams.columns.back()) ? across : along);
   return along <= across;
 }
 
@@ -80,11 +80,6 @@ Exprs certain_loads(Expr body) {
   };
   visit(visit, body);
   return loads;
-}
-
-bool has_unit_stride(Expr offset, Expr variable) {
-  const Expr stride = stride_of(offset, variable);
-  return stride && stride.as_integer() == 1;
 }
 
 }  // namespace onnxc::codegen

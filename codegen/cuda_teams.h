@@ -33,6 +33,4 @@ ir::Expr count_of(const ir::Index& loops);
 // The loads that every evaluation of `body` makes, outside its reductions.
 ir::Exprs certain_loads(ir::Expr body);
 
-bool has_unit_stride(ir::Expr offset, ir::Expr variable);
-
 }  // namespace onnxc::codegen

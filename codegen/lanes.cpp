@@ -17,7 +17,6 @@ namespace {
 constexpr Interval kExactInFloat = {-(1 << 24), 1 << 24};
 
 bool is_byte(Type type) { return type == kInt8 || type == kUInt8; }
-bool is_half(Type type) { return type == kFloat16 || type == kBFloat16; }
 
 bool has_vector_form(Expr expr) {
   const Primitive primitive = expr->primitive;
@@ -64,11 +63,6 @@ bool casts_in_lanes(Expr cast, Expr variable) {
 bool fits_lane(Expr expr) {
   return expr.type() == kFloat32 || expr.type() == kBool ||
          (is_integer(expr.type()) && contains(kExactInFloat, expr->bounds));
-}
-
-bool is_contiguous(Expr offset, Expr variable) {
-  const Expr stride = stride_of(offset, variable);
-  return stride && stride.as_integer() == 1;
 }
 
 bool runs_in_lanes(Expr expr, Expr variable) {

@@ -9,7 +9,6 @@ namespace onnxc::codegen {
 inline constexpr int64_t kMaxLanes = 16;
 
 bool fits_lane(ir::Expr expr);
-bool is_contiguous(ir::Expr offset, ir::Expr variable);
 
 // Whether the lanes can do the outermost step of an expression that varies.
 bool runs_in_lanes(ir::Expr expr, ir::Expr variable);

@@ -12,10 +12,8 @@ using namespace ir;
 
 namespace {
 
-bool is_16_bit_float(Type type) { return type == kFloat16 || type == kBFloat16; }
-
 bool is_widened_load(Expr expr) {
-  return expr->kind == Kind::kCast && is_16_bit_float(expr->operands[0].type()) &&
+  return expr->kind == Kind::kCast && is_half(expr->operands[0].type()) &&
          expr->operands[0]->kind == Kind::kLoad;
 }
 
@@ -52,7 +50,7 @@ PrecisionChooser::PrecisionChooser(Program& program) : precision_(program.option
     const Expr load = casts ? compute->body->operands[0] : compute->body;
     const auto later = rounded_to_.find(compute->output);
     const Type type = casts || later == rounded_to_.end() ? compute->output->type : later->second;
-    if (load->kind != Kind::kLoad || !is_16_bit_float(type)) continue;
+    if (load->kind != Kind::kLoad || !is_half(type)) continue;
     if (++roundings[{load->value, type}] == uses.at(load->value)) rounded_to_[load->value] = type;
   }
 }

@@ -45,8 +45,6 @@ class HalfWidener {
   }
 
  private:
-  static bool is_half(Type type) { return type == kFloat16 || type == kBFloat16; }
-
   // A product on its own keeps the accuracy of float32 until its result is rounded.
   void note_half_product(const Origin* origin, Type type) {
     for (const Origin* feeder : feeders_[origin]) {

@@ -82,6 +82,11 @@ Expr stride_of(Expr offset, Expr variable) {
   return Polynomial(std::move(stride)).to_expr();
 }
 
+bool is_contiguous(Expr offset, Expr variable) {
+  const Expr stride = stride_of(offset, variable);
+  return stride && stride.as_integer() == 1;
+}
+
 std::optional<Affine> as_affine(Expr offset, const Index& variables) {
   Affine affine;
   for (const Expr variable : variables) {
@@ -134,6 +139,8 @@ double estimate(Expr size) {
   return typical != 0 ? typical : static_cast<double>(std::min(kTypicalSize, size->bounds.high));
 }
 
+double trips_of(Expr reduction) { return estimate(product(extents_of(variables_of(reduction)))); }
+
 double cost_of(Expr expr) {
   double cost = 0;
   std::unordered_map<Expr, double> trips;  // of the loops down to each reduction variable
@@ -146,7 +153,7 @@ double cost_of(Expr expr) {
     if (is_host_scalar(part) || part->kind == Kind::kVariable) return false;
     double times = evaluations(part);
     if (part->kind == Kind::kReduce) {
-      times *= estimate(product(extents_of(variables_of(part))));
+      times *= trips_of(part);
       for (const Expr variable : variables_of(part)) trips[variable] = times;
     }
     if (part->kind != Kind::kApply) {

@@ -27,6 +27,7 @@ Expr inlined(Expr expr, const Compute& producer);
 
 // How far `offset` moves when `variable` grows by 1; null unless that is the same everywhere.
 Expr stride_of(Expr offset, Expr variable);
+bool is_contiguous(Expr offset, Expr variable);  // whether that is 1
 
 // A function of symbols alone, which the host can work out.
 inline bool is_host_scalar(Expr expr) {
@@ -38,6 +39,9 @@ bool is_view(const Compute& compute);
 
 // The row-major offset of the element that a Compute writes.
 Expr output_offset(const Compute& compute);
+
+// An estimate of how many terms a kReduce has.
+double trips_of(Expr reduction);
 
 // The work of one evaluation, in additions, without index arithmetic.
 double cost_of(Expr expr);

@@ -24,8 +24,7 @@ constexpr double kMaxStepWork = 1 << 20;
 double work_of(const Index& loops, Expr body) {
   double work = estimate(product(extents_of(loops)));
   for (const Expr reduction : find_all(body, Kind::kReduce)) {
-    work += estimate(product(extents_of(reduction->variables))) *
-            estimate(product(extents_of(variables_of(reduction))));
+    work += estimate(product(extents_of(reduction->variables))) * trips_of(reduction);
   }
   return work;
 }
