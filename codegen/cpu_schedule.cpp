@@ -21,19 +21,13 @@ constexpr int kMaxLoopVersions = 24;
 
 // For a copy that reads along another loop than it writes, moves that loop next to the innermost.
 bool arrange_transpose(LoopNest& nest) {
-  if (nest.value->kind != Kind::kLoad || size_of(nest.value.type()) != 4 || nest.loops.empty() ||
-      !nest.independent || !as_affine(offset_of(nest.value), nest.loops) ||
+  const Expr reading = transposed_loop(nest.value, nest.loops);
+  if (!reading || size_of(nest.value.type()) != 4 || !nest.independent ||
       !as_affine(nest.offset, nest.loops) || !is_contiguous(nest.offset, nest.loops.back())) {
     return false;
   }
-  const auto last = nest.loops.end() - 1;
-  const auto is_long = [](Expr loop) { return estimate(extent_of(loop)) >= 4; };
-  const auto reading = std::find_if(nest.loops.begin(), last, [&](Expr loop) {
-    return is_long(loop) && is_contiguous(offset_of(nest.value), loop);
-  });
-  if (reading == last || !is_long(*last) || is_contiguous(offset_of(nest.value), *last))
-    return false;
-  std::rotate(reading, reading + 1, last);
+  std::erase(nest.loops, reading);
+  nest.loops.insert(nest.loops.end() - 1, reading);
   return true;
 }
 

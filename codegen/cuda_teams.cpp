@@ -1,7 +1,6 @@
 #include "codegen/cuda_teams.h"
 
 #include <algorithm>
-#include <unordered_set>
 
 #include "compiler/passes/gpu_reductions.h"
 
@@ -71,14 +70,10 @@ Expr count_of(const Index& loops) { return product(extents_of(loops)); }
 
 Exprs certain_loads(Expr body) {
   Exprs loads;
-  std::unordered_set<Expr> seen;
-  const auto visit = [&](const auto& self, Expr part) -> void {
-    if (!part->has_load || part->kind == Kind::kReduce || !seen.insert(part).second) return;
+  walk_unconditional(body, [&](Expr part) {
     if (part->kind == Kind::kLoad) loads.push_back(part);
-    if (part->kind == Kind::kSelect) return self(self, part->operands[0]);
-    for (const Expr operand : part->operands) self(self, operand);
-  };
-  visit(visit, body);
+    return part->has_load && part->kind != Kind::kReduce;
+  });
   return loads;
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 #include <iterator>
+#include <utility>
 
 #include "compiler/ir/interval.h"
 #include "compiler/ir/patterns.h"
@@ -36,6 +37,14 @@ int depth_of(Expr expr) {
   return depth;
 }
 
+void add_variables(Exprs& variables, const Exprs& more) {
+  if (std::ranges::includes(variables, more, created_before)) return;
+  Exprs merged;
+  merged.reserve(variables.size() + more.size());
+  std::ranges::set_union(variables, more, std::back_inserter(merged), created_before);
+  variables = std::move(merged);
+}
+
 void derive_facts(ExprNode& node) {
   node.has_symbol = node.kind == Kind::kSymbol;
   node.has_load = node.kind == Kind::kLoad;
@@ -43,10 +52,7 @@ void derive_facts(ExprNode& node) {
   node.has_check = node.kind == Kind::kChecked;
   for (const Expr operand : node.operands) {
     node.has_symbol |= operand->has_symbol;
-    Exprs merged;
-    std::ranges::set_union(node.variables, operand->variables, std::back_inserter(merged),
-                           created_before);
-    node.variables = std::move(merged);
+    add_variables(node.variables, operand->variables);
     if (node.kind == Kind::kVariable) continue;  // its extent is not evaluated where it is used
     node.has_load |= operand->has_load;
     node.has_reduce |= operand->has_reduce;
@@ -61,32 +67,50 @@ void derive_facts(ExprNode& node) {
   node.is_data = may_wrap(node);
 }
 
-}  // namespace
-
-size_t ExprPool::Hash::operator()(const ExprNode* node) const {
-  size_t hash = static_cast<size_t>(node->kind) << 16 | static_cast<size_t>(node->primitive) << 8 |
-                static_cast<size_t>(node->type);
+uint32_t hash_of(const ExprNode& node) {
+  uint64_t hash = static_cast<uint64_t>(node.kind) << 16 |
+                  static_cast<uint64_t>(node.primitive) << 8 | static_cast<uint64_t>(node.type);
   const auto mix = [&](uint64_t word) { hash = (std::rotl(hash, 23) ^ word) * 0x9E3779B97F4A7C15; };
-  for (const Expr operand : node->operands) mix(operand->id);
-  mix(node->constant.integer);
-  mix(std::bit_cast<uint64_t>(node->constant.real));
-  if (node->value) mix(node->value->id);
-  return hash;
+  for (const Expr operand : node.operands) mix(operand->id);
+  mix(node.constant.integer);
+  mix(std::bit_cast<uint64_t>(node.constant.real));
+  mix(node.value ? node.value->id : 0);
+  return static_cast<uint32_t>(hash >> 32);
 }
 
-bool ExprPool::Same::operator()(const ExprNode* a, const ExprNode* b) const {
-  return a->kind == b->kind && a->primitive == b->primitive && a->type == b->type &&
-         a->flat == b->flat && a->value == b->value && a->constant.integer == b->constant.integer &&
-         std::bit_cast<uint64_t>(a->constant.real) == std::bit_cast<uint64_t>(b->constant.real) &&
-         a->operands == b->operands && a->label == b->label;
+bool is_same_formula(const ExprNode& a, const ExprNode& b) {
+  return a.kind == b.kind && a.primitive == b.primitive && a.type == b.type && a.flat == b.flat &&
+         a.value == b.value && a.constant.integer == b.constant.integer &&
+         std::bit_cast<uint64_t>(a.constant.real) == std::bit_cast<uint64_t>(b.constant.real) &&
+         a.operands == b.operands && a.label == b.label;
+}
+
+}  // namespace
+
+template <class Matches>
+ExprPool::Slot& ExprPool::probe(uint32_t hash, Matches matches) {
+  for (size_t at = hash;; ++at) {
+    Slot& slot = index_[at & (index_.size() - 1)];
+    if (slot.id == 0 || (slot.hash == hash && matches(slot))) return slot;
+  }
+}
+
+void ExprPool::grow_index() {
+  const size_t size = std::max<size_t>(1024, 2 * index_.size());
+  for (const Slot slot : std::exchange(index_, std::vector<Slot>(size))) {
+    if (slot.id != 0) probe(slot.hash, [](Slot) { return false; }) = slot;
+  }
 }
 
 Expr ExprPool::intern(ExprNode node) {
-  if (const auto found = index_.find(&node); found != index_.end()) return Expr(*found);
+  if (2 * nodes_.size() >= index_.size()) grow_index();
+  const uint32_t hash = hash_of(node);
+  Slot& slot = probe(hash, [&](Slot each) { return is_same_formula(nodes_[each.id - 1], node); });
+  if (slot.id != 0) return Expr(&nodes_[slot.id - 1]);
   ExprNode& stored = nodes_.emplace_back(std::move(node));
   stored.id = static_cast<uint32_t>(nodes_.size());
+  slot = {hash, stored.id};
   derive_facts(stored);
-  index_.insert(&stored);
   return Expr(&stored);
 }
 

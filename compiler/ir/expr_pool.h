@@ -1,7 +1,7 @@
 #pragma once
 
 #include <deque>
-#include <unordered_set>
+#include <vector>
 
 #include "compiler/ir/expr.h"
 
@@ -14,15 +14,20 @@ class ExprPool {
   int64_t next_serial() { return serial_++; }  // tells symbols and variables apart
 
  private:
-  struct Hash {
-    size_t operator()(const ExprNode* node) const;
-  };
-  struct Same {
-    bool operator()(const ExprNode* a, const ExprNode* b) const;
+  // The index is open-addressed and holds the hashes, because in a large program every node that a
+  // search touches is a cache miss.
+  struct Slot {
+    uint32_t hash = 0;
+    uint32_t id = 0;  // 0 when the slot is free
   };
 
+  // The first slot for this hash that is free or that `matches`.
+  template <class Matches>
+  Slot& probe(uint32_t hash, Matches matches);
+  void grow_index();
+
   std::deque<ExprNode> nodes_;
-  std::unordered_set<const ExprNode*, Hash, Same> index_;
+  std::vector<Slot> index_;  // its size is a power of two
   int64_t serial_ = 0;
 };
 

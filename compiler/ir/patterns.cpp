@@ -1,6 +1,7 @@
 #include "compiler/ir/patterns.h"
 
 #include <algorithm>
+#include <cmath>
 
 #include "compiler/ir/polynomial.h"
 
@@ -106,6 +107,23 @@ Expr offset_of(Expr load) {
 bool is_view(const Compute& compute) {
   return compute.body->kind == Kind::kLoad && !compute.body->has_check &&
          std::ranges::none_of(compute.body->operands, [](Expr x) { return x->has_load; });
+}
+
+Expr transposed_loop(Expr load, const Index& loops) {
+  const auto is_long = [](Expr loop) { return estimate(extent_of(loop)) >= 4; };
+  if (load->kind != Kind::kLoad || loops.empty() || !is_long(loops.back())) return {};
+  const Expr offset = offset_of(load);
+  if (!as_affine(offset, loops) || is_contiguous(offset, loops.back())) return {};
+  const auto found = std::ranges::find_if(
+      loops, [&](Expr loop) { return is_long(loop) && is_contiguous(offset, loop); });
+  return found == loops.end() ? Expr() : *found;
+}
+
+Expr as_product(Expr quotient) {
+  if (!is_apply(quotient, Primitive::kDiv) || !is_float(quotient.type())) return quotient;
+  const double divisor = quotient->operands[1].as_real().value_or(0);
+  const bool has_reciprocal = divisor != 0 && std::isnormal(static_cast<float>(1 / divisor));
+  return has_reciprocal ? quotient->operands[0] * (1 / divisor) : quotient;
 }
 
 Expr output_offset(const Compute& compute) {

@@ -37,6 +37,14 @@ inline bool is_host_scalar(Expr expr) {
 // Whether a Compute only rearranges the elements of one tensor.
 bool is_view(const Compute& compute);
 
+// Of a load that is affine in the loops and runs along memory with an outer one, not the innermost:
+// that loop. Null for anything else, or when either loop is too short for a tile.
+Expr transposed_loop(Expr load, const Index& loops);
+
+// A division by a float constant as a product with its reciprocal, which rounds once more; anything
+// else as it is.
+Expr as_product(Expr quotient);
+
 // The row-major offset of the element that a Compute writes.
 Expr output_offset(const Compute& compute);
 

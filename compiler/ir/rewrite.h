@@ -11,6 +11,8 @@ namespace onnxc::ir {
 // Calls `visit` once on each distinct subexpression, parents first; false skips its operands.
 // A loop variable's extent counts as its operand.
 void walk(Expr expr, FunctionRef<bool(Expr)> visit);
+// Likewise, but of a select only the condition: what every evaluation of `expr` evaluates.
+void walk_unconditional(Expr expr, FunctionRef<bool(Expr)> visit);
 
 // Rebuilds `expr`. Where `replace` returns an expression, that stands in for the subexpression;
 // where it returns null, the operands are rewritten.

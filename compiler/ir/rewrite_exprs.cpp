@@ -1,3 +1,4 @@
+#include <llvm/ADT/DenseMap.h>
 #include <llvm/ADT/SmallPtrSet.h>
 #include <llvm/ADT/SmallVector.h>
 
@@ -13,10 +14,10 @@ class Rewriter {
   explicit Rewriter(FunctionRef<Expr(Expr)> replace) : replace_(replace) {}
 
   Expr operator()(Expr expr) {
-    if (const auto found = done_.find(expr); found != done_.end()) return found->second;
+    if (const auto found = done_.find(expr.node()); found != done_.end()) return found->second;
     Expr result = replace_(expr);
     if (!result) result = rebuild(expr);
-    return done_[expr] = result;
+    return done_[expr.node()] = result;
   }
 
  private:
@@ -33,21 +34,29 @@ class Rewriter {
   }
 
   FunctionRef<Expr(Expr)> replace_;
-  std::unordered_map<Expr, Expr> done_;
+  llvm::SmallDenseMap<const ExprNode*, Expr, 32> done_;
 };
 
-}  // namespace
-
-void walk(Expr expr, FunctionRef<bool(Expr)> visit) {
+void walk_parts(Expr expr, FunctionRef<bool(Expr)> visit, bool enters_sides) {
   llvm::SmallPtrSet<const ExprNode*, 16> seen;
   llvm::SmallVector<Expr, 16> pending = {expr};
   while (!pending.empty()) {
-    const Expr next = pending.back();
-    pending.pop_back();
-    if (seen.insert(next.node()).second && visit(next)) {
-      pending.insert(pending.end(), next->operands.rbegin(), next->operands.rend());
+    const Expr next = pending.pop_back_val();
+    if (!seen.insert(next.node()).second || !visit(next)) continue;
+    if (enters_sides || next->kind != Kind::kSelect) {
+      pending.append(next->operands.rbegin(), next->operands.rend());
+    } else {
+      pending.push_back(next->operands[0]);
     }
   }
+}
+
+}  // namespace
+
+void walk(Expr expr, FunctionRef<bool(Expr)> visit) { walk_parts(expr, visit, true); }
+
+void walk_unconditional(Expr expr, FunctionRef<bool(Expr)> visit) {
+  walk_parts(expr, visit, false);
 }
 
 Expr rewrite(Expr expr, FunctionRef<Expr(Expr)> replace) { return Rewriter(replace)(expr); }

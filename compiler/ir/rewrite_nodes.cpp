@@ -1,5 +1,6 @@
+#include <llvm/ADT/SmallPtrSet.h>
+
 #include <algorithm>
-#include <unordered_set>
 
 #include "compiler/ir/patterns.h"
 #include "compiler/ir/tensor_ops.h"
@@ -111,7 +112,7 @@ void for_each_operand(Node& node, FunctionRef<void(Value*&)> visit) {
 
 std::vector<Value*> inputs_of(const Node& node) {
   std::vector<Value*> inputs;
-  std::unordered_set<const Value*> seen;
+  llvm::SmallPtrSet<const Value*, 8> seen;
   const auto add = [&](Value* value) {
     // An epilogue loads its own node's result.
     const bool own_result = value->producer == &node && node.as<Call>();

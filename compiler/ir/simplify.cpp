@@ -1,12 +1,11 @@
 // The builders of operations, each of which returns the simplest equivalent that it knows.
 #include <algorithm>
-#include <cmath>
 
 #include "compiler/ir/evaluate.h"
 #include "compiler/ir/expr_pool.h"
 #include "compiler/ir/index_algebra.h"
 #include "compiler/ir/interval.h"
-#include "compiler/ir/rewrite.h"
+#include "compiler/ir/patterns.h"
 
 namespace onnxc::ir {
 namespace {
@@ -105,11 +104,7 @@ Expr apply(Primitive primitive, Expr operand) {
   if (is_index(operand) && primitive == kAbs && operand->bounds.low >= 0) return operand;
   if (primitive == kNot && is_apply(operand, kNot)) return operand->operands[0];
   // GELU divides by a constant here, and erf does not magnify the product's extra rounding.
-  if (primitive == kErf && is_apply(operand, kDiv) && operand->operands[1].is_constant()) {
-    const Expr reciprocal = 1 / operand->operands[1];
-    if (std::isnormal(static_cast<float>(reciprocal->constant.real)))
-      operand = operand->operands[0] * reciprocal;
-  }
+  if (primitive == kErf) operand = as_product(operand);
   return raw_apply(primitive, {operand});
 }
 

@@ -1,5 +1,4 @@
 #include <algorithm>
-#include <cmath>
 #include <unordered_set>
 
 #include "compiler/ir/patterns.h"
@@ -22,11 +21,9 @@ bool takes_epilogue(const Node& node) {
 // values within a rounding error of a tie.
 Expr without_divisions(Expr body) {
   return rewrite(body, [](Expr part) {
-    const Expr quotient = is_apply(part, Primitive::kRound) ? part->operands[0] : Expr();
-    if (!quotient || !is_apply(quotient, Primitive::kDiv)) return Expr();
-    const double scale = quotient->operands[1].as_real().value_or(0);
-    if (!std::isnormal(static_cast<float>(1 / scale))) return Expr();
-    return round(without_divisions(quotient->operands[0]) * (1 / scale));
+    return is_apply(part, Primitive::kRound)
+               ? round(as_product(without_divisions(part->operands[0])))
+               : Expr();
   });
 }
 

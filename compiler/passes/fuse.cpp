@@ -62,9 +62,8 @@ bool is_large_transpose(const Node& node) {
     return false;
   }
   const Index loops = moving_loops(copy->variables);
-  const auto source = as_affine(offset_of(copy->body), loops);
-  return source && estimate(source->strides.back()) >= 8 &&
-         estimate(extent_of(loops.back())) >= 8 && std::ranges::count(source->strides, Expr(1)) > 0;
+  return transposed_loop(copy->body, loops) && estimate(extent_of(loops.back())) >= 8 &&
+         estimate(stride_of(offset_of(copy->body), loops.back())) >= 8;
 }
 
 // How often a kernel evaluates each of its parts, given that invariant ones are hoisted.
@@ -80,7 +79,10 @@ class Frequencies {
         enter(variables_of(reduction), of(reduction));
         if (is_hoisted(reduction)) hoisted_levels_.insert(level_of(reduction, loops_));
       }
-      add_unconditional(body);
+      walk_unconditional(body, [&](Expr part) {
+        if (part->kind == Kind::kLoad) unconditional_.insert(part);
+        return part->has_load;
+      });
     }
   }
 
@@ -110,12 +112,6 @@ class Frequencies {
       trips *= estimate(extent_of(variable));
       trips_[variable] = std::max(trips_[variable], trips);
     }
-  }
-
-  void add_unconditional(Expr part) {
-    if (!part->has_load || !unconditional_.insert(part).second) return;
-    if (part->kind == Kind::kSelect) return add_unconditional(part->operands[0]);
-    for (const Expr operand : part->operands) add_unconditional(operand);
   }
 
   bool is_hoisted(Expr part) const { return level_of(part, loops_) < loops_.size(); }
