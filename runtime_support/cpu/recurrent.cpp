@@ -1,9 +1,10 @@
 #include "onnxc/cpu/recurrent.h"
 
 #include <algorithm>
-#include <bit>
 #include <string>
 
+#include "cpu/blocking.h"
+#include "cpu/paired.h"
 #include "onnxc/cpu/each_isa.h"
 
 #ifndef ONNXC_RECURRENT_SHARED
@@ -11,13 +12,40 @@
 namespace onnxc::cpu {
 namespace {
 
-// Multiply-adds that pay for a hand-over to another thread within a step, and for waking one.
-constexpr int64_t kWorkPerShareOfStep = 1 << 19;
+static_assert(kPanelUnits == kPanel, "R is packed as any other weights are");
+
+// Multiply-adds that pay for waking another thread.
 constexpr int64_t kWorkPerTask = 1 << 23;
+
+// What one entry reads and writes in a phase of a step.
+template <class T>
+struct EntryStep {
+  const Recurrence<T>& layer;
+  int64_t direction;
+  const T* projected;
+  const T* unit_weights;  // or null
+  const T* hidden;
+  T* memory;
+  T* to;
+  T* y;  // or null
+
+  void clear_output(int64_t begin, int64_t end) const {
+    if (y == nullptr) return;
+    std::fill(y + begin * kPanelUnits, y + std::min(end * kPanelUnits, layer.hidden), T{0});
+  }
+
+  // Past its length, an entry keeps its state.
+  void skip(int64_t begin, int64_t end) const {
+    const int64_t first = begin * kPanelUnits;
+    if (to != hidden) std::copy(hidden + first, hidden + end * kPanelUnits, to + first);
+    clear_output(begin, end);
+  }
+};
 
 // Batch entries [begin, end) of one direction, which depend on no others.
 template <class T>
 struct Task {
+  const Recurrence<T>& layer;
   int64_t direction;
   int64_t begin;
   int64_t end;
@@ -25,28 +53,47 @@ struct Task {
   T* hidden;
   T* spare;
   T* memory;
-};
 
-template <class T>
-void load_state(const Recurrence<T>& layer, const Task<T>& task, const T* given, T* state) {
-  std::fill(state + task.begin * layer.padded(), state + task.end * layer.padded(), T{0});
-  for (int64_t entry = task.begin; given != nullptr && entry < task.end; ++entry) {
-    std::copy_n(given + layer.state_at(task.direction, entry), layer.hidden,
-                state + entry * layer.padded());
+  EntryStep<T> step(int64_t time, int64_t entry, T* to) const {
+    const int64_t column = layer.panel_at(direction, 0);
+    const int64_t row = entry * layer.padded();
+    return {layer,
+            direction,
+            layer.projected + layer.projected_at(time, entry) + column,
+            layer.unit_weights == nullptr ? nullptr : layer.unit_weights + column,
+            hidden + row,
+            memory + row,
+            to + row,
+            layer.y == nullptr ? nullptr : layer.y + layer.y_at(time, direction, entry)};
   }
-}
 
-template <class T>
-void store_state(const Recurrence<T>& layer, const Task<T>& task, const T* state, T* result) {
-  for (int64_t entry = task.begin; result != nullptr && entry < task.end; ++entry) {
-    T* row = result + layer.state_at(task.direction, entry);
-    if (layer.length(entry) == 0) {
-      std::fill_n(row, layer.hidden, T{0});
-    } else {
-      std::copy_n(state + entry * layer.padded(), layer.hidden, row);
+  void load(const T* given, T* state) const {
+    std::fill(state + begin * layer.padded(), state + end * layer.padded(), T{0});
+    for (int64_t entry = begin; given != nullptr && entry < end; ++entry) {
+      std::copy_n(given + layer.state_at(direction, entry), layer.hidden,
+                  state + entry * layer.padded());
     }
   }
-}
+
+  void store(const T* state, T* result) const {
+    for (int64_t entry = begin; result != nullptr && entry < end; ++entry) {
+      T* row = result + layer.state_at(direction, entry);
+      if (layer.length(entry) == 0) {
+        std::fill_n(row, layer.hidden, T{0});
+      } else {
+        std::copy_n(state + entry * layer.padded(), layer.hidden, row);
+      }
+    }
+  }
+};
+
+// The recurrent products of one entry, for the gates of a phase, from some panel on.
+template <class T>
+struct Sums {
+  const T* data;
+  int64_t panel_stride;
+  int64_t gate_stride;
+};
 
 }  // namespace
 }  // namespace onnxc::cpu
@@ -57,8 +104,7 @@ namespace onnxc::cpu {
 namespace {
 ONNXC_BEGIN_ISA
 
-namespace hn = simd::hn;
-
+#include "cpu/recurrent_sweep.h"
 #include "onnxc/recurrence_cells.h"
 
 struct FloatMath {
@@ -84,217 +130,94 @@ struct DoubleMath : ScalarMath<double> {
   static void store(double* to, double x) { *to = x; }
 };
 
-template <class T>
-using MathFor = std::conditional_t<sizeof(T) == 4, FloatMath, DoubleMath>;
-
-template <class T>
-constexpr int kVectorsPerGate = kPanelUnits * sizeof(T) / sizeof(simd::Float);
-constexpr int kAccumulators = simd::kRegisters * 3 / 4;
-template <class T>
-constexpr int kMaxRows = std::min(6, kAccumulators / kVectorsPerGate<T>);
-
-// The recurrent products of a few batch entries with one panel.
-template <class T>
-using Sums = T[kMaxRows<T>][4 * kPanelUnits];
-
-template <class T>
-struct Operands {
-  const T* states;   // [rows, padded]
-  const T* weights;  // [gates, padded, kPanelUnits]
-  const T* ahead;    // [padded, kPanelUnits], to be prefetched meanwhile
-  int64_t padded;
-  int64_t depth;
-};
-
-template <class T, int kRows, int kGates>
-HWY_NOINLINE void multiply_tile(const Operands<T>& operands, int first, Sums<T>& sums) {
-  constexpr int kPerGate = kVectorsPerGate<T>;
-  constexpr int kVectors = kGates * kPerGate;
-  constexpr int kLanes = kPanelUnits / kPerGate;
-  const hn::ScalableTag<T> tag;
-  hn::Vec<decltype(tag)> totals[kRows][kVectors];
-  HWY_UNROLL(24)
-  for (int i = 0; i < kRows * kVectors; ++i) totals[i / kVectors][i % kVectors] = hn::Zero(tag);
-
-  const int64_t padded = operands.padded;
-  const T* weights = operands.weights + first * padded * kPanelUnits;
-  HWY_UNROLL(2)
-  for (int64_t k = 0; k < operands.depth; ++k) {
-    if (kRows > 2) __builtin_prefetch(operands.ahead + k * kPanelUnits, 0, 2);
-    HWY_UNROLL(24)
-    for (int i = 0; i < kRows * kVectors; ++i) {
-      const int row = i / kVectors;
-      const int v = i % kVectors;
-      const T* from = weights + (v / kPerGate * padded + k) * kPanelUnits + v % kPerGate * kLanes;
-      totals[row][v] = hn::MulAdd(hn::Set(tag, operands.states[row * padded + k]),
-                                  hn::LoadU(tag, from), totals[row][v]);
-    }
-  }
-  HWY_UNROLL(24)
-  for (int i = 0; i < kRows * kVectors; ++i) {
-    hn::StoreU(totals[i / kVectors][i % kVectors], tag,
-               &sums[i / kVectors][first * kPanelUnits + i % kVectors * kLanes]);
-  }
-}
-
-// One batch entry is bound by the cache, which is quickest at a single forward stream.
-template <class T>
-HWY_INLINE void multiply_row(const Operands<T>& operands, int gates, T* sums) {
-  constexpr int kPerGate = kVectorsPerGate<T>;
-  constexpr int kLanes = kPanelUnits / kPerGate;
-  constexpr int kChains = 8;
-  const hn::ScalableTag<T> tag;
-  const T* weights = operands.weights;
-  for (int gate = 0; gate < gates; ++gate) {
-    hn::Vec<decltype(tag)> totals[kChains];
-    HWY_UNROLL(8)
-    for (auto& total : totals) total = hn::Zero(tag);
-    for (int64_t k = 0; k < operands.padded; k += kChains / kPerGate) {
-      HWY_UNROLL(8)
-      for (int i = 0; i < kChains; ++i, weights += kLanes) {
-        totals[i] = hn::MulAdd(hn::Set(tag, operands.states[k + i / kPerGate]),
-                               hn::LoadU(tag, weights), totals[i]);
-      }
-    }
-    HWY_UNROLL(8)
-    for (int i = kChains - 1; i >= kPerGate; --i) {
-      const int into = i - static_cast<int>(std::bit_floor(static_cast<unsigned>(i)));
-      totals[into] = hn::Add(totals[into], totals[i]);
-    }
-    HWY_UNROLL(8)
-    for (int i = 0; i < kPerGate; ++i)
-      hn::StoreU(totals[i], tag, sums + gate * kPanelUnits + i * kLanes);
-  }
-}
-
-// Takes as many gates at once as the registers hold.
-template <class T, int kGates, int kRows = kMaxRows<T>>
-HWY_INLINE void multiply(int64_t rows, const Operands<T>& operands, Sums<T>& sums) {
-  if constexpr (kRows == 1) {
-    multiply_row(operands, kGates, sums[0]);
-  } else {
-    if (rows < kRows) return multiply<T, kGates, kRows - 1>(rows, operands, sums);
-    constexpr int kRoom = kAccumulators / (kRows * kVectorsPerGate<T>);
-    constexpr int kAtOnce = kRoom >= kGates ? kGates : kRoom >= 2 && kGates == 4 ? 2 : 1;
-    for (int gate = 0; gate < kGates; gate += kAtOnce) {
-      multiply_tile<T, kRows, kAtOnce>(operands, gate, sums);
-    }
-  }
-}
-
-// One phase of one step. It multiplies `from` and writes `to`.
+// Takes one panel of an entry through a phase.
 template <class T, Cell kCell, int kPhase>
-struct Phase {
-  using Math = MathFor<T>;
-  static constexpr int kAllGates = gate_count(kCell);
-  static constexpr int kGates = gates_in_phase(kCell, kPhase);
-  static constexpr bool kEndsStep = kPhase + 1 == phase_count(kCell);
-
-  const Recurrence<T>& layer;
-  const Task<T>& task;
-  int64_t time;
-  const T* from;
-  T* to;
-
-  void update(int64_t entry, int64_t panel, const T* sums) const {
-    const int64_t columns = layer.panel_at(task.direction, panel);
-    const T* projected = layer.projected + layer.projected_at(time, entry) + columns;
-    const int64_t at = entry * layer.padded() + panel * kPanelUnits;
-    for (int lane = 0; lane < kPanelUnits; lane += Math::kLanes) {
-      Unit<Math> unit;
-      HWY_UNROLL(4)
-      for (int gate = 0; gate < kAllGates; ++gate) {
-        const int offset = gate * kPanelUnits + lane;
-        unit.projected[gate] = Math::load(projected + offset);
-        unit.sums[gate] = gate < kGates ? Math::load(sums + offset) : Math::splat(0);
-        unit.weights[gate] = layer.unit_weights == nullptr
-                                 ? Math::splat(0)
-                                 : Math::load(layer.unit_weights + columns + offset);
-      }
-      unit.hidden = Math::load(task.hidden + at + lane);
-      unit.memory = Math::load(task.memory + at + lane);
-      Math::store(to + at + lane, advance<kCell, kPhase>(layer, task.direction, unit));
-      Math::store(task.memory + at + lane, unit.memory);
+HWY_INLINE void finish_panel(const EntryStep<T>& step, int64_t panel, const T* sums,
+                             int64_t gate_stride) {
+  using Math = std::conditional_t<sizeof(T) == 4, FloatMath, DoubleMath>;
+  constexpr int kAllGates = gate_count(kCell);
+  const int64_t first = panel * kPanelUnits;
+  for (int lane = 0; lane < kPanelUnits; lane += Math::kLanes) {
+    Unit<Math> unit;
+    HWY_UNROLL(4)
+    for (int gate = 0; gate < kAllGates; ++gate) {
+      const int64_t column = first * kAllGates + gate * kPanelUnits + lane;
+      unit.projected[gate] = Math::load(step.projected + column);
+      unit.sums[gate] = gate < gates_in_phase(kCell, kPhase)
+                            ? Math::load(sums + gate * gate_stride + lane)
+                            : Math::splat(0);
+      unit.weights[gate] =
+          step.unit_weights == nullptr ? Math::splat(0) : Math::load(step.unit_weights + column);
     }
+    unit.hidden = Math::load(step.hidden + first + lane);
+    unit.memory = Math::load(step.memory + first + lane);
+    Math::store(step.to + first + lane, advance<kCell, kPhase>(step.layer, step.direction, unit));
+    Math::store(step.memory + first + lane, unit.memory);
   }
-
-  void finish(int64_t entry, int64_t panel, const T* sums) const {
-    const int64_t first = panel * kPanelUnits;
-    const int64_t at = entry * layer.padded() + first;
-    const bool active = time < layer.length(entry);
-    if (active) {
-      update(entry, panel, sums);
-    } else if (to != task.hidden) {
-      std::copy_n(task.hidden + at, kPanelUnits, to + at);
-    }
-    if (!kEndsStep || layer.y == nullptr) return;
-    T* y = layer.y + layer.y_at(time, task.direction, entry) + first;
-    const int64_t units = std::min<int64_t>(kPanelUnits, layer.hidden - first);
-    if (!active) {
-      std::fill_n(y, units, T{0});
-    } else if (units == kPanelUnits) {
-      __builtin_memcpy(y, to + at, sizeof(T) * kPanelUnits);
-    } else {
-      std::copy_n(to + at, units, y);
-    }
+  if (kPhase + 1 < phase_count(kCell) || step.y == nullptr) return;
+  if (first + kPanelUnits <= step.layer.hidden) {
+    __builtin_memcpy(step.y + first, step.to + first, sizeof(T) * kPanelUnits);
+  } else {
+    std::copy(step.to + first, step.to + step.layer.hidden, step.y + first);
   }
+}
 
-  // What finish() touches comes from far away, so it travels while the products run.
-  HWY_INLINE void prefetch(int64_t entry, int64_t panel) const {
-    const T* projected =
-        layer.projected + layer.projected_at(time, entry) + layer.panel_at(task.direction, panel);
-    for (int gate = 0; gate < kAllGates; ++gate) __builtin_prefetch(projected + gate * kPanelUnits);
-    if (layer.y != nullptr) {
-      __builtin_prefetch(layer.y + layer.y_at(time, task.direction, entry) + panel * kPanelUnits,
-                         1);
-    }
+template <class T, Cell kCell, int kPhase>
+void finish_panels(const EntryStep<T> step, int64_t begin, int64_t end, Sums<T> sums) {
+  for (int64_t panel = begin; panel < end; ++panel, sums.data += sums.panel_stride) {
+    finish_panel<T, kCell, kPhase>(step, panel, sums.data, sums.gate_stride);
   }
+}
 
-  const T* weights_of(int64_t panel, int64_t gate) const {
-    return layer.weights +
-           (layer.panel_at(task.direction, panel) + (first_gate(kPhase) + gate) * kPanelUnits) *
-               layer.padded();
-  }
-
-  // While the first tiles of rows multiply, each fetches one gate of panel `next`.
-  void run_panel(int64_t panel, int64_t next) const {
-    int64_t tiles = (task.end - task.begin + kMaxRows<T> - 1) / kMaxRows<T>;
-    for (int64_t entry = task.begin, tile = 0; entry < task.end; --tiles, ++tile) {
-      const int64_t rows = tiles == 1 ? task.end - entry : (task.end - entry + tiles - 1) / tiles;
-      for (int64_t row = 0; row < rows; ++row) prefetch(entry + row, panel);
-      alignas(64) Sums<T> sums;
-      multiply<T, kGates>(rows,
-                          {.states = from + entry * layer.padded(),
-                           .weights = weights_of(panel, 0),
-                           .ahead = tile < kGates ? weights_of(next, tile) : weights_of(panel, 0),
-                           .padded = layer.padded(),
-                           .depth = layer.hidden},
-                          sums);
-      for (int64_t row = 0; row < rows; ++row) finish(entry++, panel, sums[row]);
-    }
-  }
-
-  // Steps walk the panels in alternating order, so each starts with those that are still in cache.
-  void operator()(int64_t begin, int64_t end) const {
-    for (int64_t done = 0; done < end - begin; ++done) {
-      const int64_t panel = time % 2 == 0 ? begin + done : end - 1 - done;
-      run_panel(panel, std::clamp(time % 2 == 0 ? panel + 1 : panel - 1, begin, end - 1));
-    }
-  }
-};
-
-template <class T, Cell kCell>
-void run_steps(Context& host, const Recurrence<T>& layer, Task<T>& task, int64_t panel_grain) {
-  for (int64_t step = 0; step < layer.steps; ++step) {
+// Every step of a task of one entry. `shares` has room for a row of sums.
+template <Cell kCell>
+void sweep_steps(const Context& host, Task<float>& task, float* shares) {
+  using Products = Sweep<gate_count(kCell)>;
+  const Recurrence<float>& layer = task.layer;
+  const int64_t panels = layer.panels();
+  const int64_t column = layer.panel_at(task.direction, 0);
+  const float* const scales = layer.balance == nullptr ? nullptr : layer.balance + column;
+  const Products products(layer.weights + column * layer.padded(), panels, shares);
+  products.start(task.hidden + task.begin * layer.padded());
+  for (int64_t count = 0, way = 1; count < layer.steps; ++count) {
     host.stop_if_cancelled();
-    const int64_t time = layer.time_of(step, task.direction);
-    host.parallel_for(layer.panels(), panel_grain,
-                      Phase<T, kCell, 0>{layer, task, time, task.hidden, task.spare});
-    if constexpr (phase_count(kCell) == 2) {
-      host.parallel_for(layer.panels(), panel_grain,
-                        Phase<T, kCell, 1>{layer, task, time, task.spare, task.hidden});
-    } else {
-      std::swap(task.hidden, task.spare);
+    const int64_t time = layer.time_of(count, task.direction);
+    const EntryStep<float> step = task.step(time, task.begin, task.spare);
+    if (time >= layer.length(task.begin)) {
+      step.clear_output(0, panels);
+      continue;
+    }
+    for (int64_t panel = way > 0 ? 0 : panels - 1; panel >= 0 && panel < panels; panel += way) {
+      const int64_t first = panel * Products::kColumns;
+      HWY_UNROLL(4)
+      for (int at = 0; at < Products::kColumns; at += kPanelUnits) {
+        __builtin_prefetch(step.projected + first + at);
+      }
+      alignas(64) float sums[Products::kColumns];
+      products.multiply(panel, way, step.hidden, step.to, sums);
+      HWY_UNROLL(4)
+      for (int at = 0; scales != nullptr && at < Products::kColumns; at += simd::kLanes) {
+        simd::store(sums + at, simd::mul(simd::load(sums + at), simd::load(scales + first + at)));
+      }
+      finish_panel<float, kCell, 0>(step, panel, sums, kPanelUnits);
+    }
+    std::swap(task.hidden, task.spare);
+    way = -way;
+  }
+}
+
+// The gates take longer than this in double, so it is plain.
+[[maybe_unused]] void multiply_doubles(const Block<double>& block) {
+  for (int64_t column = 0; column < block.columns; column += kPanel) {
+    const double* b = block.b.data + column / kPanel * block.b.panel_stride;
+    for (int64_t row = 0; row < block.rows; ++row) {
+      double totals[kPanel] = {};
+      for (int64_t k = 0; k < block.depth; ++k) {
+        const double a = block.a.data[row * block.a.stride + k];
+        HWY_UNROLL(16)
+        for (int i = 0; i < kPanel; ++i) totals[i] += a * b[k * kPanel + i];
+      }
+      std::ranges::copy(totals, block.result.at(row, column).y);
     }
   }
 }
@@ -308,16 +231,122 @@ ONNXC_END_ISA
 namespace onnxc::cpu {
 namespace {
 
+// Runs the tasks of a layer. It owns the workspace: the states, and sums for each thread.
 template <class T>
-void run_task(Context& host, const Recurrence<T>& layer, Task<T> task, int64_t panel_grain) {
-  load_state(layer, task, layer.initial_h, task.hidden);
-  load_state(layer, task, layer.initial_c, task.memory);
-  with_cell(layer.cell, [&]<Cell kCell>() {
-    ONNXC_DISPATCH(run_steps<T, kCell>)(host, layer, task, panel_grain);
-  });
-  store_state(layer, task, task.hidden, layer.y_h);
-  store_state(layer, task, task.memory, layer.y_c);
-}
+class Stepper {
+ public:
+  Stepper(Context& host, const Recurrence<T>& layer, int64_t panel_grain)
+      : host_(host),
+        layer_(layer),
+        panel_grain_(panel_grain),
+        columns_(layer.panel_at(1, 0)),
+        block_rows_(block_rows(layer.batch, columns_, layer.padded())),
+        // An odd number of cache lines, so that the rows fall on different sets.
+        stride_((columns_ / kPanel | 1) * kPanel),
+        thread_size_(
+            block_rows_ * stride_ +
+            round_up(pairing_scratch(layer.balance, block_rows_, layer.padded()), kPanel)) {
+    const size_t states =
+        checked_bytes(sizeof(T), {layer.directions, 3, layer.batch, layer.padded()});
+    states_ = static_cast<T*>(
+        host.workspace(states + checked_bytes(sizeof(T), {host.threads(), thread_size_})));
+    sums_ = states_ + states / sizeof(T);
+  }
+
+  void run(int64_t direction, int64_t begin, int64_t end) const {
+    const int64_t size = layer_.batch * layer_.padded();
+    T* const state = states_ + 3 * direction * size;
+    Task<T> task{layer_, direction, begin, end, state, state + size, state + 2 * size};
+    task.load(layer_.initial_h, task.hidden);
+    task.load(layer_.initial_c, task.memory);
+    with_cell(layer_.cell, [&]<Cell kCell>() { run_steps<kCell>(task); });
+    task.store(task.hidden, layer_.y_h);
+    task.store(task.memory, layer_.y_c);
+  }
+
+ private:
+  using Finish = void (*)(EntryStep<T>, int64_t begin, int64_t end, Sums<T>);
+
+  T* my_sums() const { return sums_ + worker_of(host_) * thread_size_; }
+
+  template <Cell kCell>
+  void run_steps(Task<T>& task) const {
+    if constexpr (sizeof(T) == 4 && phase_count(kCell) == 1) {
+      if (task.end - task.begin == 1 && layer_.steps > 1 && panel_grain_ == layer_.panels()) {
+        return ONNXC_DISPATCH(sweep_steps<kCell>)(host_, task, my_sums());
+      }
+    }
+    for (int64_t step = 0; step < layer_.steps; ++step) {
+      host_.stop_if_cancelled();
+      const int64_t time = layer_.time_of(step, task.direction);
+      run_phase(task, time, 0, ONNXC_DISPATCH(finish_panels<T, kCell, 0>));
+      if constexpr (phase_count(kCell) == 2) {
+        run_phase(task, time, 1, ONNXC_DISPATCH(finish_panels<T, kCell, 1>));
+      } else {
+        std::swap(task.hidden, task.spare);
+      }
+    }
+  }
+
+  void run_phase(const Task<T>& task, int64_t time, int phase, Finish finish) const {
+    const int64_t padded = layer_.padded();
+    const T* const from = phase == 0 ? task.hidden : task.spare;
+    T* const to = phase == 0 ? task.spare : task.hidden;
+    const int64_t rows = even_rows(task.end - task.begin, block_rows_);
+    host_.parallel_for(layer_.panels(), panel_grain_, [&](int64_t begin, int64_t end) {
+      for (int64_t first = task.begin; first < task.end; first += rows) {
+        const int64_t count = std::min(rows, task.end - first);
+        Sums<T> sums = multiply(from + first * padded, count, phase,
+                                layer_.panel_at(task.direction, begin), end - begin);
+        for (int64_t entry = first; entry < first + count; ++entry, sums.data += stride_) {
+          if (time < layer_.length(entry)) {
+            finish(task.step(time, entry, to), begin, end, sums);
+          } else {
+            task.step(time, entry, to).skip(begin, end);
+          }
+        }
+      }
+    });
+  }
+
+  // A phase of all gates is one product. Otherwise each gate takes every third panel of weights.
+  Sums<T> multiply(const T* states, int64_t rows, int phase, int64_t column, int64_t panels) const {
+    const int64_t padded = layer_.padded();
+    const int gates = gate_count(layer_.cell);
+    const int products = phase_count(layer_.cell) == 1 ? 1 : gates_in_phase(layer_.cell, phase);
+    const int together = phase_count(layer_.cell) == 1 ? gates : 1;
+    const int64_t width = panels * together * kPanel;
+    T* const sums = my_sums();
+    for (int product = 0; product < products; ++product) {
+      const Block<T> block{
+          .rows = rows,
+          .columns = width,
+          .depth = layer_.balance != nullptr ? padded : layer_.hidden,
+          .a = {states, padded},
+          .b = {.data = layer_.weights + (column + (first_gate(phase) + product) * kPanel) * padded,
+                .panel_stride = gates / together * padded * kPanel,
+                .cold = together == gates},
+          .result = {sums + product * width, stride_}};
+      if constexpr (sizeof(T) == 4) {
+        multiply_floats(block, {layer_.balance, layer_.directions * columns_, padded, column},
+                        sums + block_rows_ * stride_, {}, 0, 0);
+      } else {
+        ONNXC_DISPATCH(multiply_doubles)(block);
+      }
+    }
+    return {sums, together * kPanel, products == 1 ? kPanel : width};
+  }
+
+  Context& host_;
+  const Recurrence<T>& layer_;
+  int64_t panel_grain_;
+  int64_t columns_;  // of one direction
+  int64_t block_rows_;
+  int64_t stride_;
+  int64_t thread_size_;
+  T* states_;
+  T* sums_;
+};
 
 }  // namespace
 
@@ -332,21 +361,18 @@ void recur(Context& host, const Recurrence<T>& layer) {
     }
   }
   if (layer.batch == 0) return;
-  T* const states = static_cast<T*>(
-      host.workspace(checked_bytes(sizeof(T), {layer.directions, 3, layer.batch, layer.padded()})));
-  const int64_t state_size = layer.batch * layer.padded();
   const int64_t panel_work = gate_count(layer.cell) * kPanelUnits * layer.padded();
-  const int64_t step_grain = 1 + kWorkPerShareOfStep / panel_work / layer.batch;
-  const bool shares_steps = layer.panels() / step_grain >= host.threads();
+  const int64_t step_grain = grain_for(panel_work * layer.batch);
+  const bool shares_steps = host.threads() > 1 && layer.panels() / step_grain >= host.threads();
+  // Each share of a step readies the states anew, so there are few.
+  const int64_t panel_grain =
+      shares_steps ? std::max(step_grain, layer.panels() / (2 * host.threads())) : layer.panels();
+  const Stepper<T> stepper(host, layer, panel_grain);
 
   const auto run_entries = [&](int64_t begin, int64_t end) {
     for (int64_t direction = begin / layer.batch; direction * layer.batch < end; ++direction) {
       const int64_t base = direction * layer.batch;
-      T* const state = states + 3 * direction * state_size;
-      run_task(host, layer,
-               {direction, std::max(begin, base) - base, std::min(end - base, layer.batch), state,
-                state + state_size, state + 2 * state_size},
-               step_grain);
+      stepper.run(direction, std::max(begin, base) - base, std::min(end - base, layer.batch));
     }
   };
   const int64_t entries = layer.directions * layer.batch;

@@ -240,10 +240,12 @@ def usual_layers(rng):
     both = {"direction": "bidirectional"}
     for name, layer, batch in (
         ("lstm_one_entry", Layer("LSTM", 128), (1, 1)),
+        ("lstm_one_short_entry", Layer("LSTM", 50, both, ("b", "lengths", "h", "c")), (1, 1)),
         ("lstm_wide", Layer("LSTM", 264, {}, ("b", "h", "c")), (35, 2)),
         ("lstm_ragged", Layer("LSTM", 72, both, ("b", "lengths")), (13, 70)),
         ("gru_wide", Layer("GRU", 136, both | {"linear_before_reset": 1}), (1, 19)),
         ("gru_two_phases", Layer("GRU", 136, {}, ("b", "lengths", "h")), (19, 1)),
+        ("rnn_one_entry", Layer("RNN", 70, both, ("b", "h")), (1, 1)),
         ("rnn_wide", Layer("RNN", 200, both), (3, 33)),
     ):
         g = Builder(rng, 14)

@@ -3,7 +3,7 @@
 #include <algorithm>
 #include <cctype>
 
-#include "compiler/dense/dense.h"
+#include "compiler/dense/cpu_weights.h"
 #include "compiler/frontend/kernel_table.h"
 #include "compiler/support/strings.h"
 #include "onnxc/recurrence.h"
@@ -88,14 +88,15 @@ class Layer {
 
   void lower() {
     const Tensor projected = project();
-    const Tensor weights = pack_recurrent_weights();
+    const dense::PackedFilters weights = pack_recurrent_weights();
     const Tensor unit_weights = pack_unit_weights();
     const Tensor initial_h = state(kInitialH);
     const Tensor initial_c = state(kInitialC);
 
     CallBuilder call("recurrent", "recur", {type_});
     describe(call);
-    call.input("projected", projected).input("weights", weights);
+    call.input("projected", projected).input("weights", weights.panels);
+    call.input("balance", weights.balance);
     call.input("unit_weights", unit_weights).input("lengths", op_.input(kLengths));
     call.input("initial_h", initial_h).input("initial_c", initial_c);
     const auto output = [&](int position, const char* name, const Shape& shape) {
@@ -202,11 +203,18 @@ class Layer {
                [](Expr sum, Expr by) { return sum + by; });
   }
 
-  Tensor pack_recurrent_weights() const {
+  dense::PackedFilters pack_recurrent_weights() const {
     const Tensor r = op_.input(kR);
-    return by_panels({panels_ * kPanelUnits}, [&](const Index& i, Expr row) {
+    const Expr padded = panels_ * kPanelUnits;
+    const Tensor packed = by_panels({padded}, [&](const Index& i, Expr row) {
       return select(i[3] < hidden_, widen(r(i[0], row, i[3])), zero());
     });
+    if (op_.options().target != Target::kCpu || type_ != kFloat32 || phase_count(cell_) != 1) {
+      return {packed};
+    }
+    const Shape filters = {directions_ * gates_ * padded, 1, 1, padded};
+    return dense::pack_balanced_filters(reshape(transpose(packed, {0, 1, 2, 4, 3}), filters),
+                                        batch_);
   }
 
   Tensor pack_unit_weights() const {

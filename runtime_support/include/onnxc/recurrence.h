@@ -72,8 +72,9 @@ struct Recurrence {
   T betas[2 * kActivationsPerDirection];
   const char* where;
 
-  const T* projected;  // [steps, batch, directions, P, G, 16]: X W' and the biases
-  const T* weights;    // [directions, P, G, 16 P, 16]: R'
+  const T* projected;              // [steps, batch, directions, P, G, 16]: X W' and the biases
+  const T* weights;                // [directions, P, G, 16 P, 16]: R'
+  const float* balance = nullptr;  // of those weights, on the CPU; see onnxc/cpu/packing.h
   // [directions, P, G, 16]: an LSTM's peepholes, if any, or kGru's recurrent biases.
   const T* unit_weights = nullptr;
   const int32_t* lengths = nullptr;  // [batch]
