@@ -3,66 +3,44 @@
 #include <functional>
 
 #include "compiler/dense/integer.h"
-#include "compiler/ir/patterns.h"
+#include "compiler/frontend/dequantized.h"
 
 namespace onnxc::frontend {
 namespace {
 
-bool applies(Expr expr, Primitive primitive) {
-  return expr->kind == Kind::kApply && expr->primitive == primitive;
-}
-
-bool is_widened_byte(Expr expr) {
-  if (expr->kind != Kind::kCast || expr->operands[0]->kind != Kind::kLoad) return false;
-  return expr->operands[0].type() == kInt8 || expr->operands[0].type() == kUInt8;
-}
-
-// Recognises (cast(byte) - zero) * scale, where the zero point and the scale vary along no axis
-// but `axis`. It looks through views, such as the transpose of a Gemm's weights.
-std::optional<Quantized> as_dequantized(Tensor x, std::optional<int> axis) {
+std::optional<Quantized> as_dequantized_bytes(Tensor x, std::optional<int> axis) {
   const Options& options = Program::current().options;
-  if (options.target != Target::kCpu || !options.optimize || x.type() != kFloat32) return {};
-  const Index variables = new_variables(x.shape());
-  Expr body = x(without_unit_loops(variables));
-  const Origin* origin = nullptr;
-  while (body->kind == Kind::kLoad && !body->flat && compute_of(body->value) != nullptr) {
-    const auto& origins = body->value->producer->origins;
-    origin = origins.empty() ? nullptr : origins.front();
-    body = element_at(*compute_of(body->value), body->operands);
-  }
-  if (!origin || origin->op_type != "DequantizeLinear" || !applies(body, Primitive::kMul))
-    return {};
-
-  const auto is_parameter = [&](Expr expr) {
-    return expr->variables.empty() || (axis && expr->variables == Index{variables[*axis]});
-  };
-  const auto tensor_of = [&](const Shape& shape, Type type, Expr expr) {
-    return compute(shape, type, [&](const Index& i) { return substitute(expr, variables, i); });
-  };
-  Shape parameter_shape(x.rank(), 1);
-  if (axis) parameter_shape[*axis] = x.dim(*axis);
-  for (const int side : {0, 1}) {
-    const Expr scale = body->operands[1 - side];
-    Expr steps = body->operands[side];
-    Expr zero = 0;
-    if (applies(steps, Primitive::kSub)) {
-      zero = steps->operands[1];
-      steps = steps->operands[0];
-    }
-    if (!is_widened_byte(steps) || !is_parameter(zero) || !is_parameter(scale)) continue;
-    const Expr byte = steps->operands[0];
-    return Quantized{tensor_of(x.shape(), byte.type(), byte),
-                     tensor_of(parameter_shape, byte.type(), zero),
-                     tensor_of(parameter_shape, kFloat32, scale)};
-  }
-  return {};
+  if (options.target != Target::kCpu || !options.optimize) return {};
+  const auto found = as_dequantized(x, axis);
+  return found && is_byte(found->values.type()) ? found : std::nullopt;
 }
 
-// `scales` broadcasts to the integers.
-Tensor rescale(Tensor integers, Tensor scale, Tensor scales) {
-  const Tensor factors = map(reshape(scale, {}), scales, kFloat32, std::multiplies<Expr>());
-  return map(integers, factors, kFloat32,
-             [](Expr sum, Expr factor) { return cast(sum, kFloat32) * factor; });
+// What one step of each column's integer sums is worth.
+Tensor step_sizes(const Quantized& x, const Quantized& w) {
+  return map(reshape(x.scale, {}), reshape(w.scale, {w.scale.count()}), kFloat32,
+             std::multiplies<Expr>());
+}
+
+// Quantisers store a bias as int32 in the steps of the sums. Null for any other.
+Tensor bias_in_steps(Tensor bias, Tensor steps) {
+  const auto stored = bias && bias.rank() == 1 ? as_dequantized(bias, 0) : std::nullopt;
+  if (!stored || stored->values.type() != kInt32 || !bias->foldable || !steps->foldable) return {};
+  constexpr double kRounding = 0x1p-22;
+  constexpr double kLargest = 0x1p30;  // leaves the sums room
+  const Tensor misfits =
+      map({stored->values, stored->zero, stored->scale, steps}, kFloat32, [](const Exprs& e) {
+        return logical_not(abs(cast(e[0], kFloat32)) < kLargest && eq(e[1], 0) &&
+                           abs(e[2] - e[3]) <= kRounding * e[3]);
+      });
+  const Expr count = read_scalar(reduce_axes(Primitive::kAdd, misfits, std::vector{0}));
+  return proven(eq(count, 0)) ? stored->values : Tensor();
+}
+
+// `steps` and `bias`, which may be null, broadcast to the sums.
+Tensor rescale(Tensor sums, Tensor steps, Tensor bias) {
+  const Tensor y =
+      map(sums, steps, kFloat32, [](Expr sum, Expr step) { return cast(sum, kFloat32) * step; });
+  return bias ? map(y, bias, kFloat32, std::plus<Expr>()) : y;
 }
 
 }  // namespace
@@ -75,24 +53,38 @@ Tensor convolve_integers(const Convolution& convolution, Tensor x_zero, Tensor w
 }
 
 Tensor convolve_dequantized(const Convolution& convolution) {
-  const auto x = as_dequantized(convolution.x, std::nullopt);
-  const auto w = x ? as_dequantized(convolution.w, 0) : std::nullopt;
-  // Depthwise convolutions have only float kernels.
-  if (!w || proven(eq(convolution.w.dim(1), 1))) return {};
-  const Convolution integers{x->values, w->values, {}, convolution.window, convolution.groups};
+  const auto x = as_dequantized_bytes(convolution.x, std::nullopt);
+  const auto w = x ? as_dequantized_bytes(convolution.w, 0) : std::nullopt;
+  if (!w) return {};
+  const Tensor steps = step_sizes(*x, *w);
+  const Tensor bias = bias_in_steps(convolution.bias, steps);
+  Convolution whole{x->values, w->values, bias, convolution.window, convolution.groups};
+  Tensor sums;
+  if (proven(eq(convolution.w.dim(1), 1))) {
+    // Depthwise convolutions have only float kernels, which are exact on so few whole numbers.
+    whole.x = dense::centered(x->values, x->zero, kFloat32);
+    whole.w = dense::centered(w->values, w->zero, kFloat32);
+    if (bias) whole.bias = cast(bias, kFloat32);
+    sums = convolve(whole);
+  } else {
+    sums = convolve_integers(whole, x->zero, w->zero);
+  }
   const Shape per_filter = without(w->scale.shape(), 1);
-  const Tensor y = rescale(convolve_integers(integers, x->zero, w->zero), x->scale,
-                           reshape(w->scale, per_filter));
-  if (!convolution.bias) return y;
-  return map(y, reshape(convolution.bias, per_filter), kFloat32, std::plus<Expr>());
+  return rescale(sums, reshape(steps, per_filter),
+                 convolution.bias && !bias ? reshape(convolution.bias, per_filter) : Tensor());
 }
 
-Tensor multiply_dequantized(Tensor a, Tensor b) {
-  const auto left = a.rank() >= 2 && b.rank() == 2 ? as_dequantized(a, std::nullopt) : std::nullopt;
-  const auto right = left ? as_dequantized(b, 1) : std::nullopt;
+Tensor multiply_dequantized(Tensor a, Tensor b, Tensor bias) {
+  if (a.rank() < 2 || b.rank() != 2) return {};
+  const auto left = as_dequantized_bytes(a, std::nullopt);
+  const auto right = left ? as_dequantized_bytes(b, 1) : std::nullopt;
   if (!right) return {};
-  return rescale(dense::integer_matmul(left->values, left->zero, right->values, right->zero),
-                 left->scale, right->scale);
+  const Tensor steps = step_sizes(*left, *right);
+  const Tensor sums = dense::integer_matmul(left->values, left->zero, right->values, right->zero);
+  const Tensor offsets = bias_in_steps(bias, steps);
+  if (!offsets) return rescale(sums, steps, bias);
+  return rescale(map(cast(sums, kFloat32), cast(offsets, kFloat32), kFloat32, std::plus<Expr>()),
+                 steps, {});
 }
 
 }  // namespace onnxc::frontend

@@ -61,3 +61,55 @@ def dynamic_quantization(rng):
     feeds = [[x], [x + 2], [x[:1] - 2], [0 * x], [x[:0]]]
     nodes = {"y, scale, zero_point = DynamicQuantizeLinear(x)": expected}
     yield formula_case("quantize_dynamically", 11, "float[n, 37] x", nodes, feeds)
+
+
+@cases
+def requantization(rng):
+    """Scales that are powers of two make exact ties, and odd zero points tell how they round."""
+    scales = {"half": 0.5, "one": 1, "fine": 2**-8, "sum_step": 2**-9}
+    constants = {name: np.float32(scale) for name, scale in scales.items()} | {
+        "z": np.uint8(101),
+        "low": np.float32(-3.5),
+        "high": np.float32(20.25),
+        "w": rng.integers(-127, 128, (6, 6, 1, 1), np.int8),
+        "taps": rng.integers(-127, 128, (6, 1, 1, 1), np.int8),
+        "b": rng.integers(-9000, 9000, 6, np.int32),
+    }
+    w, taps, b = (constants[name].astype(float) for name in ("w", "taps", "b"))
+
+    def steps(y):
+        return quantized(y, 1, constants["z"])
+
+    def mixed(x):
+        return np.einsum("nchw,ocij->nohw", x - 101.0, w) + b[:, None, None]
+
+    nodes = {
+        "image = DequantizeLinear(x, half, z)": None,
+        "other = DequantizeLinear(x, one)": None,
+        "filters = DequantizeLinear(w, fine)": None,
+        "scalings = DequantizeLinear(taps, fine)": None,
+        "bias = DequantizeLinear(b, sum_step)": None,
+        "odd_bias = DequantizeLinear(b, fine)": None,
+        "dense = Conv(image, filters, bias)": None,
+        "y0 = QuantizeLinear(dense, one, z)": lambda x: steps(mixed(x) / 512),
+        "clipped = Clip(dense, low, high)": None,
+        "y1 = QuantizeLinear(clipped, one, z)": lambda x: steps(
+            np.clip(mixed(x) / 512, -3.5, 20.25)
+        ),
+        "shifted = Conv(image, filters, odd_bias)": None,
+        "y2 = QuantizeLinear(shifted, one, z)": lambda x: steps(
+            (mixed(x) + b[:, None, None]) / 512
+        ),
+        "depthwise = Conv<group=6>(image, scalings, bias)": None,
+        "y3 = QuantizeLinear(depthwise, one, z)": lambda x: steps(
+            ((x - 101.0) * taps[:, 0] + b[:, None, None]) / 512
+        ),
+        "total = Add(image, other)": None,
+        "y4 = QuantizeLinear(total, one, z)": lambda x: steps((x - 101.0) / 2 + x),
+        "mean = GlobalAveragePool(image)": None,
+        "y5 = QuantizeLinear(mean, one, z)": lambda x: steps(
+            (x - 101.0).mean((2, 3), keepdims=True) / 2
+        ),
+    }
+    feeds = [[rng.integers(0, 256, (n, 6, 4, 8), np.uint8)] for n in (3, 1)]
+    yield formula_case("requantize", 21, "uint8[n, 6, 4, 8] x", nodes, feeds, **constants)

@@ -93,11 +93,11 @@ def export(network: Network, opset: int, dynamo: bool) -> ModelWithRuns:
         return with_reference(onnx.load(path), input_sets)
 
 
-def quantized_resnet50() -> ModelWithRuns:
+def quantized(name: str) -> ModelWithRuns:
     """In QDQ form, calibrated on its own inputs."""
     from onnxruntime import quantization
 
-    model, runs = MODELS["resnet50"]()
+    model, runs = MODELS[name]()
     feeds = iter({"image": image} for [image], _ in runs)
 
     class Calibration(quantization.CalibrationDataReader):
@@ -136,7 +136,7 @@ ARCHITECTURES = {
 }
 
 MODELS: Registry = {
-    "resnet50_quantized": quantized_resnet50,
+    **{f"{name}_quantized": partial(quantized, name) for name in ("resnet50", "mobilenet_v2")},
     **{name: partial(export, net, 21, dynamo=False) for name, net in WORKLOADS.items()},
     **{
         f"{name}_script": partial(export, net, 17, dynamo=False)

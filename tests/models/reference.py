@@ -14,9 +14,12 @@ Registry = dict[str, Callable[[], ModelWithRuns]]
 onnxruntime.disable_telemetry_events()
 
 
-def evaluator(model: onnx.ModelProto) -> Callable[[Sequence[Any]], list[Any]]:
+def evaluator(
+    model: onnx.ModelProto, level: Any = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_ALL
+) -> Callable[[Sequence[Any]], list[Any]]:
     """Takes the inputs in the graph's order."""
     options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = level
     options.intra_op_num_threads = 1
     options.log_severity_level = 3
     # Without VNNI, its fastest int8 products saturate.

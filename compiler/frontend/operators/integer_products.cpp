@@ -33,7 +33,7 @@ Tensor per_filter(Tensor parameter, Tensor w, const std::string& name) {
 }
 
 // The operators' inputs 6 and 7 are the result's scale and zero point.
-Tensor requantize(Op& op, Tensor sums, Tensor a_scale, Tensor b_scale) {
+Tensor scale_sums(Op& op, Tensor sums, Tensor a_scale, Tensor b_scale) {
   const Tensor zero = single(op.input(7), "y_zero_point");
   const Tensor factors = map({a_scale, b_scale, single(op.input(6), "y_scale")}, kFloat32,
                              [](const Exprs& scale) { return scale[0] * scale[1] / scale[2]; });
@@ -71,7 +71,7 @@ void qlinear_matmul(Op& op) {
   if (a.rank() == 1 && b_scale.rank() > 1)
     b_scale = reshape(b_scale, without(b_scale.shape(), b_scale.rank() - 2));
   op.set_output(
-      requantize(op, multiply_integers(a, op.input(2), b, op.input(5)), a_scale, b_scale));
+      scale_sums(op, multiply_integers(a, op.input(2), b, op.input(5)), a_scale, b_scale));
 }
 
 Tensor convolve_node(Op& op, Tensor x_zero, Tensor w, Tensor w_zero, Tensor bias) {
@@ -90,7 +90,7 @@ void qlinear_conv(Op& op) {
   const Tensor w = op.input(3);
   const Tensor sums = convolve_node(op, op.input(2), w, op.input(5), op.input(8));
   op.set_output(
-      requantize(op, sums, single(op.input(1), "x_scale"), per_filter(op.input(4), w, "w_scale")));
+      scale_sums(op, sums, single(op.input(1), "x_scale"), per_filter(op.input(4), w, "w_scale")));
 }
 
 const Family kIntegerProducts([](KernelTable& table) {

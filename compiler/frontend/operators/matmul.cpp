@@ -24,10 +24,14 @@ void gemm(Op& op) {
   const double beta = op.real("beta");
   const bool broadcasts = op.version() >= 7 || op.flag("broadcast");
   const Tensor a = gemm_operand(op, 0, "A");
-  const Tensor product = multiply(a, gemm_operand(op, 1, "B"));
+  const Tensor b = gemm_operand(op, 1, "B");
   const Tensor c = op.input(2);
-  if (c && broadcasts) require_broadcast(c.shape(), product.shape(), "C");
-  if (c && !broadcasts) require_shape(c, product.shape(), "C");
+  if (c && broadcasts) require_broadcast(c.shape(), {a.dim(0), b.dim(1)}, "C");
+  if (c && !broadcasts) require_shape(c, {a.dim(0), b.dim(1)}, "C");
+  if (const Tensor exact = alpha == 1 && beta == 1 ? multiply_dequantized(a, b, c) : Tensor()) {
+    return op.set_output(exact);
+  }
+  const Tensor product = multiply(a, b);
 
   // Whole factors keep integers exact; others scale them as doubles.
   const auto is_whole = [](double x) { return x >= 0 && x <= INT32_MAX && x == int64_t(x); };

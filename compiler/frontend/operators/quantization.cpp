@@ -2,6 +2,7 @@
 #include "compiler/frontend/kernel_table.h"
 #include "compiler/frontend/operators/formulas.h"
 #include "compiler/frontend/parameters.h"
+#include "compiler/frontend/requantize.h"
 
 namespace onnxc::frontend {
 namespace {
@@ -26,6 +27,7 @@ class Parameter {
   }
 
   explicit operator bool() const { return static_cast<bool>(tensor_); }
+  bool is_single() const { return !axis_; }
 
   Expr at(const Index& i) const {
     if (!axis_) return tensor_(Index(tensor_.rank(), 0));
@@ -59,6 +61,10 @@ void quantize(Op& op) {
   const bool saturate = op.flag("saturate");
   const Parameter scale(op, 1, "y_scale");
   const Parameter zero_point(op, 2, "y_zero_point");
+  if (scale.is_single() && zero_point.is_single() && precision == kFloat32) {
+    const Expr zero = zero_point ? zero_point.at({}) : 0;
+    if (const Tensor y = requantize(x, scale.at({}), zero, type)) return op.set_output(y);
+  }
   op.set_output(compute(x.shape(), type, [&](const Index& i) {
     Expr y = widen(cast(cast(x(i), precision) / cast(scale.at(i), precision), precision));
     if (is_integer(type)) y = round(y);

@@ -1,0 +1,40 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "compiler/frontend/op.h"
+
+// Recognises the results of DequantizeLinear, so that QDQ models can compute with their integers.
+namespace onnxc::frontend {
+
+// An element written out as the node that computed it does, through any views.
+struct Definition {
+  Expr formula;
+  std::string op_type;  // empty unless a formula defines it
+};
+
+Definition definition_of(Expr element);
+
+// Stands for (integer - zero) * scale, where the last two are float32.
+struct DequantizedElement {
+  Expr integer;
+  Expr zero;
+  Expr scale;
+};
+
+std::optional<DequantizedElement> as_dequantized(Expr element);
+
+// Stands for (values - zero) * scale; the last two broadcast to the first.
+struct Quantized {
+  Tensor values;
+  Tensor zero;  // of the values' type
+  Tensor scale;
+};
+
+// The zero point and the scale may vary along no axis but `axis`.
+std::optional<Quantized> as_dequantized(Tensor x, std::optional<int> axis);
+
+inline bool is_byte(Type type) { return type == kInt8 || type == kUInt8; }
+
+}  // namespace onnxc::frontend
