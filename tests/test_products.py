@@ -46,6 +46,14 @@ def source_of(onnxc, folder, *options):
     ("generator", "kernels"),
     [
         (convolutions.wide_convs, ["winograd_conv_2x2", "winograd_conv_4x4", "winograd_conv_1d"]),
+        (
+            convolutions.nonfinite_inputs,
+            ["winograd_conv_2x2", "winograd_conv_4x4", "winograd_conv_1d", "narrow_groups_conv"],
+        ),
+        (
+            convolutions.wide_integer_convs,
+            ["integer_winograd_conv<int8_t>", "integer_winograd_conv<uint8_t>"],
+        ),
         (convolutions.bottleneck, ["bottleneck_conv"]),
         (products.dequantized_matmuls, ["integer_conv"]),
     ],

@@ -3,6 +3,7 @@
 
 #include "compiler/dense/cpu_calls.h"
 #include "compiler/dense/cpu_weights.h"
+#include "compiler/dense/neighbours.h"
 #include "compiler/ir/rewrite.h"
 #include "onnxc/cpu/packing.h"
 
@@ -25,6 +26,7 @@ constexpr int64_t kFewChannels = 4;
 struct Winograd {
   const char* kernel;
   Points points;
+  Type type = kFloat32;
 };
 
 bool has_kernel(const Conv& conv, int64_t height, int64_t width) {
@@ -40,7 +42,8 @@ double product_cycles(const Conv& conv, double rows, double matrices, double spe
   return weights * std::max(rows / kMultiplyAdds, 1 / kWeightsRead) / speed;
 }
 
-double winograd_cycles(const Conv& conv, Points points) {
+double winograd_cycles(const Conv& conv, const Winograd& scheme) {
+  const Points points = scheme.points;
   double tiles = images(conv);
   for (int axis = 0; axis < 2; ++axis) {
     const double outputs = points[axis] + 1 - estimate(conv.w.dim(1 + axis));
@@ -50,7 +53,8 @@ double winograd_cycles(const Conv& conv, Points points) {
   }
   const double count = points[0] * points[1];
   const double channels = estimate(conv.w.dim(0) + conv.w.dim(3));
-  return product_cycles(conv, tiles, count) + tiles * count * channels / kValuesTransformed;
+  return product_cycles(conv, tiles, count, scheme.type == kBFloat16 ? 2 : 1) +
+         tiles * count * channels / kValuesTransformed;
 }
 
 std::optional<Winograd> choose_winograd(const Conv& conv) {
@@ -62,6 +66,10 @@ std::optional<Winograd> choose_winograd(const Conv& conv) {
   std::vector<Winograd> schemes;
   if (has_kernel(conv, 3, 3)) {
     schemes = {{"winograd_conv_2x2", {4, 4}}, {"winograd_conv_4x4", {6, 6}}};
+    // More points would magnify the rounding to bfloat16 too much.
+    if (wants_bfloat16(conv) && proven(eq(conv.w.dim(3) % 2, 0))) {
+      schemes.push_back({"bfloat16_winograd_conv", {4, 4}, kBFloat16});
+    }
   } else if (has_kernel(conv, 1, 3) || has_kernel(conv, 1, 5) || has_kernel(conv, 1, 7)) {
     schemes = {{"winograd_conv_1d", {1, cpu::winograd_line_points(*conv.w.dim(2).as_integer())}}};
   }
@@ -71,12 +79,12 @@ std::optional<Winograd> choose_winograd(const Conv& conv) {
                                 wants_bfloat16(conv) ? 2 : 1);
   std::optional<Winograd> best;
   for (const Winograd& scheme : schemes) {
-    if (const double cycles = winograd_cycles(conv, scheme.points); cycles < least) {
+    if (const double cycles = winograd_cycles(conv, scheme); cycles < least) {
       least = cycles;
       best = scheme;
     }
   }
-  return best;
+  return best && is_finite(conv.w) ? best : std::nullopt;
 }
 
 // A convolution down a single column is one along a single line, which the kernels favour.
@@ -101,20 +109,10 @@ Tensor repeat_channels(const Conv& conv) {
   });
 }
 
-// A group of few filters would leave most of its panel empty. So neighbouring groups become one,
-// with zeros for each other's channels.
-Conv with_groups_merged(Conv conv) {
-  if (!Program::current().options.optimize || !conv.w->foldable) return conv;
-  const int64_t filters = *conv.w.dim(0).as_integer() / conv.groups;
-  int64_t merged = cpu::kPanel / std::max<int64_t>(filters, 1);
-  while (merged > 1 && conv.groups % merged != 0) --merged;
-  if (merged <= 1 || conv.w.count().as_integer() == 0) return conv;
-  const Tensor w = conv.w;
-  conv.w = compute(with(w.shape(), 3, w.dim(3) * merged), w.type(), [&](const Index& i) {
-    return select(eq(i[0] / filters % merged, i[3] / w.dim(3)), w(with(i, 3, i[3] % w.dim(3))), 0);
-  });
-  conv.groups /= merged;
-  return conv;
+// Whether one vector holds the channels of several groups, and one their filters.
+bool has_narrow_groups(const Conv& conv) {
+  return conv.groups > 1 && proven(conv.w.dim(3) > 0) &&
+         proven(max(conv.w.dim(0) / conv.groups, conv.w.dim(3)) <= cpu::kPanel / 2);
 }
 
 // A few filters would leave most of a panel empty, where the taps of each can fill it.
@@ -144,11 +142,12 @@ Tensor convolve_by_taps(const Conv& conv) {
   return apply(conv.epilogue, sums);
 }
 
-Tensor call(const std::string& kernel, const Conv& conv, Tensor weights, Tensor balance = {}) {
+Tensor call(const std::string& kernel, const Conv& conv, Tensor weights, Tensor balance = {},
+            Tensor signs = {}) {
   CallBuilder builder("conv", kernel);
   describe_geometry(builder, conv);
   describe_input(builder, conv);
-  builder.input("w", weights).input("balance", balance);
+  builder.input("w", weights).input("balance", balance).input("signs", signs);
   return finish_product(builder, conv.epilogue, conv_shape(conv));
 }
 
@@ -188,9 +187,12 @@ Tensor call_cpu_kernel(const Conv& operation) {
     return call("depthwise_conv", conv, by_tap(conv.w));
   }
   if (has_room_for_taps(conv)) return convolve_by_taps(conv);
-  conv = with_groups_merged(conv);
+  if (has_narrow_groups(conv)) {
+    return call("narrow_groups_conv", conv, transpose(conv.w, {1, 2, 3, 0}));
+  }
   if (const auto scheme = choose_winograd(conv)) {
-    return call(scheme->kernel, conv, winograd_filters(conv.w, scheme->points));
+    return call(scheme->kernel, conv, winograd_filters(conv.w, scheme->points, scheme->type), {},
+                signs_of(conv.w));
   }
   if (wants_bfloat16(conv)) {
     return call("bfloat16_conv", conv, pack_filters(cast(conv.w, kBFloat16), conv.groups));

@@ -22,6 +22,13 @@ PackedFilters pack_balanced_filters(ir::Tensor w, ir::Expr pixels);
 // A Winograd scheme: the points along each axis, where 1 leaves the axis alone.
 using Points = std::array<int, 2>;
 
-ir::Tensor winograd_filters(ir::Tensor w, Points points);
+// `type` is float32, or bfloat16 for an even number of channels.
+ir::Tensor winograd_filters(ir::Tensor w, Points points, ir::Type type);
+
+// Of int32 weights w[O, 3, 3, C].
+ir::Tensor integer_winograd_filters(ir::Tensor w);
+
+// -1, 0 or 1, as int8.
+ir::Tensor signs_of(ir::Tensor w);
 
 }  // namespace onnxc::dense

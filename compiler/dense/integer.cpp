@@ -4,6 +4,8 @@
 
 #include "compiler/dense/cpu_calls.h"
 #include "compiler/dense/cpu_weights.h"
+#include "compiler/ir/rewrite.h"
+#include "onnxc/cpu/packing.h"
 
 namespace onnxc::dense {
 
@@ -34,15 +36,51 @@ bool is_all_zero(Tensor values) {
   return known && std::ranges::count(known->elements<int32_t>(), 0) == known->count();
 }
 
+// Weights that are int32 go through Winograd's algorithm.
 Tensor call_kernel(const Conv& conv, Tensor padding, Tensor w_zero = {}, Tensor window_sums = {}) {
-  CallBuilder call("conv", "integer_conv", {conv.x.type()});
+  const bool transforms = conv.w.type() == kInt32;
+  CallBuilder call("conv", transforms ? "integer_winograd_conv" : "integer_conv", {conv.x.type()});
   describe_geometry(call, conv);
   describe_input(call, conv);
-  call.input("padding", padding).input("w", pack_filters(conv.w, conv.groups));
+  call.input("padding", padding);
+  call.input("w",
+             transforms ? integer_winograd_filters(conv.w) : pack_filters(conv.w, conv.groups));
   call.input("bias", conv.epilogue.bias).input("w_zero", w_zero).input("window_sums", window_sums);
   const Tensor y = call.output("y", kInt32, conv_shape(conv));
   call.finish();
   return y;
+}
+
+// Winograd's algorithm takes a quarter of the multiplications, but in 16 bits at half the rate, and
+// its weights take eight times the memory. So it needs images of many tiles.
+bool suits_winograd(const Conv& conv) {
+  constexpr std::array<int64_t, 2> kUnit = {1, 1};
+  constexpr double kLeastPixels = 12 * 12;
+  constexpr double kLeastFill = 0.7;
+  const double pixels = estimate(conv.output_size[0] * conv.output_size[1]);
+  const double tiles =
+      estimate(ceil_div(conv.output_size[0], 4) * ceil_div(conv.output_size[1], 4));
+  return Program::current().options.optimize && conv.groups == 1 && conv.strides == kUnit &&
+         conv.dilations == kUnit && pixels >= kLeastPixels && pixels >= kLeastFill * 16 * tiles &&
+         proven(eq(conv.w.dim(1), 3) && eq(conv.w.dim(2), 3) && eq(conv.w.dim(3) % 2, 0) &&
+                min(conv.w.dim(0), conv.w.dim(3)) >= cpu::kIntegerWinogradChannels);
+}
+
+// Whether its numbers are wide enough for these weights, whatever x holds.
+bool is_exact_by_winograd(Tensor w) {
+  const Tensor fits = compute({w.dim(0)}, kInt32, [&](const Index& i) {
+    const auto over_filter = [&](FunctionRef<Expr(Expr)> term) {
+      return sum(without(w.shape(), 0),
+                 [&](const Index& tap) { return cast(term(w(joined(i, tap))), kInt64); });
+    };
+    const Expr largest = max(over_filter([](Expr x) { return max(x, 0); }),
+                             over_filter([](Expr x) { return max(-x, 0); }));
+    const Expr too_large =
+        over_filter([](Expr x) { return abs(x) > cpu::kIntegerWinogradLargestWeight; });
+    return cast(largest * UINT8_MAX <= cpu::kIntegerWinogradLargestSum && eq(too_large, 0), kInt32);
+  });
+  const Constant* known = constant_of(fits);
+  return known && std::ranges::count(known->elements<int32_t>(), 0) == 0;
 }
 
 // sum (x - x_zero)(w - w_zero) = sum x w - x_zero sum (w - w_zero) - w_zero sum x
@@ -59,6 +97,13 @@ Tensor convolve_on_cpu(Conv conv, Tensor x_zero, Tensor w_zero) {
   conv.epilogue.bias = compute({w.dim(0)}, kInt32, [&](const Index& i) {
     return (bias ? bias(i) : Expr(0)) - as_unsigned(x_zero(Index{})) * filter_sums(i);
   });
+  if (suits_winograd(conv)) {
+    const Tensor wide = centered(w, reshape(w_zero, {w.dim(0), 1, 1, 1}), kInt32);
+    if (is_exact_by_winograd(wide)) {
+      conv.w = wide;
+      return call_kernel(conv, x_zero);
+    }
+  }
   if (is_all_zero(w_zero)) return call_kernel(conv, x_zero);
   Conv ones = conv;
   ones.w = full(with(w.shape(), 0, conv.groups), kInt8, 1);

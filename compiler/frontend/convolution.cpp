@@ -12,13 +12,6 @@ Tensor channels_last(Tensor x) {
   return transpose(x, order);
 }
 
-Tensor channels_first(Tensor x) {
-  std::vector<int> order(x.rank());
-  std::iota(order.begin() + 1, order.end(), 0);
-  order[1] = x.rank() - 1;
-  return transpose(x, order);
-}
-
 // x[N * outer windows, H, W, C * outer taps], where `outer` slides over the leading spatial axes.
 Tensor unroll_input(Tensor x, const Window& outer, Expr padding) {
   const Shape images = inserted(outer.output(), 0, x.dim(0));
@@ -37,6 +30,13 @@ Tensor unroll_input(Tensor x, const Window& outer, Expr padding) {
 Tensor with_unit_height(Tensor x) { return reshape(x, inserted(x.shape(), 1, 1)); }
 
 }  // namespace
+
+Tensor channels_first(Tensor x) {
+  std::vector<int> order(x.rank());
+  std::iota(order.begin() + 1, order.end(), 0);
+  order[1] = x.rank() - 1;
+  return transpose(x, order);
+}
 
 int64_t read_groups(Op& op, const std::string& name) {
   const int64_t groups = op.integer_or(name, 1);

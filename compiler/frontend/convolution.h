@@ -15,6 +15,9 @@ struct Convolution {
   int64_t groups = 1;
 };
 
+// Moves the last axis to where ONNX has the channels.
+Tensor channels_first(Tensor x);
+
 int64_t read_groups(Op& op, const std::string& name = "group");
 
 // Reads the node's attributes and checks the operands against them.

@@ -48,10 +48,34 @@ struct DotMath : FloatMath {
 };
 #endif
 
+// The three or four planes of a colour image. Returns how many pixels it has done.
+template <class Math>
+int64_t interleave_planes(const float* from, int64_t plane, int64_t pixels, int64_t channels,
+                          float* to) {
+  int64_t x = 0;
+  for (; x + simd::kLanes <= pixels; x += simd::kLanes) {
+    const float* at = from + x;
+    float mixed[4 * simd::kLanes];
+    hn::StoreInterleaved4(simd::load(at), simd::load(at + plane), simd::load(at + 2 * plane),
+                          channels == 4 ? simd::load(at + 3 * plane) : simd::splat(0),
+                          simd::FloatTag(), mixed);
+    for (int i = 0; i < 4 * simd::kLanes; i += simd::kLanes) {
+      Math::store(to, 4 * x + i, simd::load(mixed + i), simd::kLanes);
+    }
+  }
+  return x;
+}
+
 // An odd number of channels ends with a zero.
 template <class Math>
 void convert(const float* from, int64_t pixel_stride, int64_t channel_stride, int64_t pixels,
              int64_t channels, float* to, int64_t to_stride) {
+  if (pixel_stride == 1 && ceil_div(channels, 2) == 2 && to_stride == 2 * Math::kSteps) {
+    const int64_t done = interleave_planes<Math>(from, channel_stride, pixels, channels, to);
+    from += done;
+    to += done * to_stride;
+    pixels -= done;
+  }
   for (; pixels > 0; --pixels, from += pixel_stride, to += to_stride) {
     int64_t c = 0;
     for (; channel_stride == 1 && c + simd::kLanes <= channels; c += simd::kLanes) {
@@ -87,9 +111,13 @@ ONNXC_END_ISA
 
 namespace onnxc::cpu {
 
+Encoding<float, float> bfloat16_encoding(const ConvShape& shape) {
+  return ONNXC_DISPATCH(encoding)(shape.channels / shape.groups);
+}
+
 void bfloat16_conv(Context& host, const FloatConv<BFloat16>& p) {
   if (has_no_output(p)) return;
-  const auto words = ONNXC_DISPATCH(encoding)(p.shape.channels / p.shape.groups);
+  const auto words = bfloat16_encoding(p.shape);
   Patches(host, p, words)
       .for_each_block(host, [&](Block<float>& block, int64_t row, int64_t column) {
         block.result = result_of(p, p.shape.filters).at(row, column);

@@ -123,6 +123,28 @@ struct Block {
     piece.b.cold = b.cold && row == 0;
     return piece;
   }
+
+  // Becomes each such part in turn, and calls body(row, column). A copy would read fields that were
+  // just written, and so wait until all earlier stores have reached the cache.
+  template <class Body>
+  void for_each_part(int64_t height, int64_t width, const Body& body) {
+    const int64_t all_rows = rows;
+    const int64_t all_columns = columns;
+    const T* const data = a.data;
+    const int64_t* const offsets = a.offsets;
+    const bool cold = b.cold;
+    for (int64_t column = 0; column < all_columns; column += width) {
+      columns = std::min(width, all_columns - column);
+      for (int64_t row = 0; row < all_rows; row += height) {
+        rows = std::min(height, all_rows - row);
+        a.data = data + row * a.stride;
+        a.offsets = offsets != nullptr ? offsets + row : nullptr;
+        b.cold = cold && row == 0;
+        body(row, column);
+      }
+      b.data += width / kPanel * b.panel_stride;
+    }
+  }
 };
 
 template <class T>

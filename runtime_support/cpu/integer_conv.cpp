@@ -10,16 +10,12 @@ namespace onnxc::cpu {
 namespace {
 ONNXC_BEGIN_ISA
 
+#include "cpu/integer_math.h"
 #include "cpu/tiles.h"
-
-using simd::Int;
 
 // Widens to 16 bits, since the 8-bit multiply-add before VNNI saturates. Four bytes of a row of a
 // become two words: the even ones, then the odd ones.
-struct WidenedMath {
-  static constexpr bool kShortChains = false;
-  using Word = int32_t;
-  using Halves = hn::ScalableTag<int16_t>;
+struct WidenedMath : HalvesMath {
   static constexpr int kSteps = 2;
 
   static HWY_INLINE Int unpack(Int b, int step) {
@@ -27,23 +23,10 @@ struct WidenedMath {
     return hn::BitCast(simd::IntTag(),
                        hn::ShiftRight<8>(step == 0 ? hn::ShiftLeft<8>(halves) : halves));
   }
-
-  static HWY_INLINE Int multiply_add(Int a, Int b, Int sums) {
-    sums = hn::Add(sums, hn::WidenMulPairwiseAdd(simd::IntTag(), hn::BitCast(Halves(), a),
-                                                 hn::BitCast(Halves(), b)));
-#if HWY_ARCH_X86
-    asm("" : "+v"(sums.raw));  // GCC would regroup the additions, and run out of registers
-#endif
-    return sums;
-  }
 };
 
 #ifdef ONNXC_ISA_IS_AVX512
-struct VnniMath {
-  static constexpr bool kShortChains = false;
-  using Word = int32_t;
-  static constexpr int kSteps = 1;
-  static HWY_INLINE Int unpack(Int b, int) { return b; }
+struct VnniMath : HalvesMath {
   // As assembly, to spare every file a fourth instruction set.
   static HWY_INLINE Int multiply_add(Int a, Int b, Int sums) {
     asm("vpdpbusd %2, %1, %0" : "+v"(sums.raw) : "v"(a.raw), "v"(b.raw));
@@ -51,9 +34,6 @@ struct VnniMath {
   }
 };
 #endif
-
-template <class T>
-constexpr uint8_t kSignFlip = hwy::IsSigned<T>() ? 0x80 : 0;
 
 // The channels of a colour image, each a plane of its own, as one word for each pixel. Returns how
 // many pixels it has done.
@@ -164,7 +144,7 @@ constexpr int64_t kSumRows = 11 * kTileRows;
 
 // A block of at most kSumRows by kStrip, whose place in the output is `row` and `column`.
 template <class T>
-void finish_block(const IntegerConv<T>& p, BlockKernel<int32_t> kernel, Block<int32_t> block,
+void finish_block(const IntegerConv<T>& p, BlockKernel<int32_t> kernel, Block<int32_t>& block,
                   int64_t row, int64_t column) {
   const ConvShape& shape = p.shape;
   alignas(64) int32_t sums[kSumRows * kStrip];
@@ -190,14 +170,11 @@ void integer_conv(Context& host, const IntegerConv<T>& p) {
   if (has_no_output(p)) return;
   const auto words = ONNXC_DISPATCH(encoding<T>)(p.shape.channels / p.shape.groups, *p.padding);
   Patches(host, p, words)
-      .for_each_block(host, [&](const Block<int32_t>& block, int64_t row, int64_t column) {
-        const int64_t height = even_rows(block.rows, kSumRows);
-        for (int64_t left = 0; left < block.columns; left += kStrip) {
-          for (int64_t top = 0; top < block.rows; top += height) {
-            finish_block(p, words.kernel, block.part(top, height, left, kStrip), row + top,
-                         column + left);
-          }
-        }
+      .for_each_block(host, [&](Block<int32_t>& block, int64_t row, int64_t column) {
+        block.for_each_part(even_rows(block.rows, kSumRows), kStrip,
+                            [&](int64_t top, int64_t left) {
+                              finish_block(p, words.kernel, block, row + top, column + left);
+                            });
       });
 }
 

@@ -57,10 +57,10 @@ class Patches {
         // What remains of b must be one run of rows.
         width_(p.width, encoding.padding == 0 && height_.kernel == 1),
         encoding_(encoding),
-        w_(reinterpret_cast<const Word*>(p.w)),
+        skipped_rows_((height_.skipped * p.width.kernel + width_.skipped) * encoding.rows_of_b),
+        w_(reinterpret_cast<const Word*>(p.w) + skipped_rows_ * kPanel),
         panel_stride_(p.height.kernel * p.width.kernel * encoding.rows_of_b * kPanel),
         block_rows_(rows_per_block(p, encoding.rows_of_b)) {
-    w_ += (height_.skipped * p.width.kernel + width_.skipped) * encoding.rows_of_b * kPanel;
     const bool padded = height_.is_padded() || width_.is_padded();
     const bool usable = encoding.in_place && holds_words(p.x);
     // Windows of one pixel do not overlap, so each block can convert its own while they are near.
@@ -87,6 +87,8 @@ class Patches {
   }
 
   void* extra() const { return extra_; }
+  // The rows of b before the first tap that meets the input.
+  int64_t skipped_rows() const { return skipped_rows_; }
 
   // Calls body(block, row, column) on products that cover the output, and that lack a result.
   template <class Body>
@@ -112,14 +114,16 @@ class Patches {
   // Where the windows of `count` output pixels start.
   void locate(int64_t pixel, int64_t count, int64_t* offsets) const {
     const int64_t step = width_.stride * strides_[2];
-    int64_t line = pixel / width_.output;
-    for (int64_t x = pixel % width_.output; count > 0; x = 0, ++line) {
-      int64_t offset = line / height_.output * strides_[0] +
-                       line % height_.output * height_.stride * strides_[1] + x * step;
+    const int64_t line = pixel / width_.output;
+    int64_t image = line / height_.output;
+    int64_t y = line % height_.output;
+    for (int64_t x = pixel % width_.output; count > 0; x = 0) {
+      int64_t offset = image * strides_[0] + y * height_.stride * strides_[1] + x * step;
       const int64_t run = std::min(count, width_.output - x);
 #pragma GCC unroll 4
       for (int64_t i = 0; i < run; ++i, offset += step) *offsets++ = offset;
       count -= run;
+      if (++y == height_.output) y = 0, ++image;
     }
   }
 
@@ -201,7 +205,7 @@ class Patches {
   // Neighbouring taps that are neighbours in memory count as one.
   void list_taps(int64_t* offsets) {
     const int64_t tap_stride = width_.dilation * strides_[2];
-    const int64_t across = tap_stride == encoding_.words ? 1 : width_.kernel;
+    const int64_t across = shape_.groups == 1 && tap_stride == encoding_.words ? 1 : width_.kernel;
     taps_ = height_.kernel * across;
     depth_ = width_.kernel / across * encoding_.rows_of_b;
     tap_offsets_ = offsets;
@@ -216,6 +220,7 @@ class Patches {
   TrimmedAxis height_;
   TrimmedAxis width_;
   Encoding<Source, Word> encoding_;
+  int64_t skipped_rows_;
   const Word* w_;
   int64_t panel_stride_;
   int64_t block_rows_;
@@ -234,5 +239,6 @@ bool has_no_output(const Parameters& p) {
 }
 
 Encoding<float, float> float_encoding(const ConvShape& shape);
+Encoding<float, float> bfloat16_encoding(const ConvShape& shape);
 
 }  // namespace onnxc::cpu

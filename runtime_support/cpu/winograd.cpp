@@ -1,8 +1,36 @@
 #include <array>
 
-#include "cpu/blocking.h"
-#include "onnxc/cpu/conv.h"
+#include "cpu/patches.h"
+#include "cpu/winograd_tiles.h"
 #include "onnxc/cpu/each_isa.h"
+
+#ifndef ONNXC_WINOGRAD_WINDOW
+#define ONNXC_WINOGRAD_WINDOW
+namespace onnxc::cpu {
+namespace {
+
+// The inputs of one tile. `top` and `left` place it in `image`, and may be in the padding.
+struct Window {
+  const float* image;
+  int64_t line_stride;
+  int64_t pixel_stride;
+  const ConvAxis& height;
+  const ConvAxis& width;
+  int64_t top;
+  int64_t left;
+
+  // Null in the padding.
+  const float* pixel(int64_t y, int64_t x) const {
+    y = top + y * height.dilation;
+    x = left + x * width.dilation;
+    const bool inside = y >= 0 && y < height.input && x >= 0 && x < width.input;
+    return inside ? image + y * line_stride + x * pixel_stride : nullptr;
+  }
+};
+
+}  // namespace
+}  // namespace onnxc::cpu
+#endif
 
 #ifdef ONNXC_ISA
 namespace onnxc::cpu {
@@ -15,17 +43,19 @@ ONNXC_BEGIN_ISA
 // least a vector, and the last vector overlaps the one before it.
 template <int kRows, int kColumns>
 struct Points {
-  // `top` and `left` place the tile in `image`, and may be in the padding.
-  static void gather(const Conv& p, const float* image, int64_t top, int64_t left, float* to,
-                     int64_t plane) {
-    const int64_t channels = p.shape.channels;
-    const int64_t down = p.height.dilation;
-    const int64_t along = p.width.dilation;
-    const int64_t line_stride = down * p.x.strides[1];
-    const int64_t pixel_stride = along * p.x.strides[2];
-    const int64_t corner = top * p.x.strides[1] + left * p.x.strides[2];
-    const uint64_t height = p.height.input;
-    const uint64_t width = p.width.input;
+  // Returns whether all the inputs are finite.
+  static bool gather(const Window& window, int64_t channels, float* to, int64_t plane) {
+    const float* image = window.image;
+    const int64_t top = window.top;
+    const int64_t left = window.left;
+    const int64_t down = window.height.dilation;
+    const int64_t along = window.width.dilation;
+    const int64_t line_stride = down * window.line_stride;
+    const int64_t pixel_stride = along * window.pixel_stride;
+    const int64_t corner = top * window.line_stride + left * window.pixel_stride;
+    const uint64_t height = window.height.input;
+    const uint64_t width = window.width.input;
+    Float corners = simd::splat(0);  // each input reaches one of them
     for (int64_t next = 0; next < channels; next += simd::kLanes) {
       const int64_t c = std::min(next, channels - simd::kLanes);
       Float across[kRows][kColumns];
@@ -49,8 +79,12 @@ struct Points {
         transform_input<kRows>(in, out);
         HWY_UNROLL(6)
         for (int y = 0; y < kRows; ++y) simd::store(to + (x * kRows + y) * plane + c, out[y]);
+        if (x == 0 || x == kColumns - 1) {
+          corners = simd::add(corners, simd::add(out[0], out[kRows - 1]));
+        }
       }
     }
+    return simd::hn::AllTrue(simd::FloatTag(), simd::hn::IsFinite(corners));
   }
 
   // Writes the first `height` by `width` of the tile's kHeight by kWidth outputs.
@@ -96,182 +130,175 @@ namespace onnxc::cpu {
 namespace {
 
 struct Scheme {
-  int64_t points;
-  int64_t height;  // of a tile's outputs
-  int64_t width;
+  ConvAxis rows;  // of one tile on its own: `input` points and `output` outputs
+  ConvAxis columns;
   decltype(ONNXC_DISPATCH(Points<4, 4>::gather)) gather;
   decltype(ONNXC_DISPATCH(Points<4, 4>::scatter<2, 2>)) scatter;
 };
 
 template <int kRows, int kColumns, int kHeight, int kWidth>
 Scheme scheme() {
-  return {kRows * kColumns, kHeight, kWidth, ONNXC_DISPATCH(Points<kRows, kColumns>::gather),
+  return {{kRows, kHeight},
+          {kColumns, kWidth},
+          ONNXC_DISPATCH(Points<kRows, kColumns>::gather),
           ONNXC_DISPATCH(Points<kRows, kColumns>::template scatter<kHeight, kWidth>)};
 }
 
-// The tiles along one axis. With dilation they interleave, in groups of one for each phase.
-struct TileAxis {
-  TileAxis(const ConvAxis& axis, int64_t size)
-      : size(size),
-        step(axis.dilation),
-        end(axis.output),
-        count(end / (size * step) * step + std::min(step, end % (size * step))) {}
-
-  int64_t start(int64_t tile) const {
-    return step == 1 ? tile * size : tile / step * step * size + tile % step;
-  }
-  // How many outputs a tile has from there.
-  int64_t outputs(int64_t start) const {
-    return start + (size - 1) * step < end ? size : ceil_div(end - start, step);
-  }
-
-  int64_t size;
-  int64_t step;
-  int64_t end;
-  int64_t count;
-};
-
+// The transforms would spread an infinity or NaN over its tile. So they see zero in its place, and
+// its terms are added directly to the outputs whose windows hold it.
+template <class Weight>
 class Winograd {
  public:
-  Winograd(const Conv& p, const Scheme& scheme)
+  Winograd(const FloatConv<Weight>& p, const Scheme& scheme, const Encoding<float, float>& encoding)
       : p_(p),
         scheme_(scheme),
-        down_(p.height, scheme.height),
-        across_(p.width, scheme.width),
-        tiles_(p.shape.batch * down_.count * across_.count),
-        strip_(std::min(kStrip, round_up(p.shape.filters, kPanel))),
-        block_(even_rows(tiles_, tiles_per_block())),
-        channel_stride_(round_up(p.shape.channels, kPanel)),
-        // The extra line keeps the planes from falling on the same cache sets.
-        input_plane_(block_ * channel_stride_ + kPanel),
-        output_plane_(block_ * strip_ + kPanel) {}
+        encoding_(encoding),
+        tiles_(p.shape, {p.height, scheme.rows.output}, {p.width, scheme.columns.output},
+               scheme.rows.input * scheme.columns.input, p.shape.channels) {}
 
   void run(Context& host) const {
-    const ThreadScratch scratch(host, scheme_.points * (input_plane_ + output_plane_));
-    const Partition partition{1, tiles_, p_.shape.filters, scheme_.points * p_.shape.channels,
-                              block_};
-    for_each_part(host, partition, [&](const Part& part) {
+    const ThreadScratch scratch(host, tiles_.scratch_words() + tiles_.points * p_.shape.channels);
+    for_each_part(host, tiles_.partition(), [&](const Part& part) {
       float* inputs = scratch.mine();
-      float* outputs = inputs + scheme_.points * input_plane_;
-      gather(part, inputs);
+      float* outputs = inputs + tiles_.points * tiles_.input_plane;
+      bool finite[WinogradTiles::kMostPerPart];
+      gather(part, inputs, finite);
+      const Rows<float> rows = encode(inputs, part.rows);
       for (int64_t filter = part.column; filter < part.column + part.columns; filter += kStrip) {
-        const int64_t filters = std::min(kStrip, p_.shape.filters - filter);
-        multiply(part.rows, filter, filters, inputs, outputs);
-        scatter(part, filter, filters, outputs);
+        tiles_.multiply(encoding_.kernel, part.rows, rows, reinterpret_cast<const float*>(p_.w),
+                        encoding_.rows_of_b, filter, outputs);
+        scatter(part, filter, outputs, finite);
       }
     });
   }
 
  private:
-  // A block's transformed values should stay in the second-level cache, but each block reads all
-  // the weights, so it must not be too small.
-  int64_t tiles_per_block() const {
-    constexpr int64_t kCacheWords = 96 * 1024;
-    const int64_t fit = kCacheWords / (scheme_.points * (p_.shape.channels + strip_));
-    const bool large = p_.shape.channels * p_.shape.filters * scheme_.points > 4 * kCacheWords;
-    return std::clamp(fit / kTileRows, int64_t{large ? 9 : 4}, int64_t{16}) * kTileRows;
+  Window window_of(const TileRun& run, int64_t tile) const {
+    return {p_.x.data + run.image * p_.x.strides[0],
+            p_.x.strides[1],
+            p_.x.strides[2],
+            p_.height,
+            p_.width,
+            run.top - p_.height.pad,
+            run.left + tile * tiles_.across.spacing() - p_.width.pad};
   }
 
-  // Tiles side by side: `count` from `first` of one line, which begin at row `row` of the part.
-  struct Run {
-    int64_t row;
-    int64_t image;
-    int64_t top;
-    int64_t first;
-    int64_t count;
-  };
-
-  template <class Body>
-  void for_each_run(const Part& part, const Body& body) const {
-    for (int64_t row = 0, count = 0; row < part.rows; row += count) {
-      const int64_t line = (part.row + row) / across_.count;
-      const int64_t first = (part.row + row) % across_.count;
-      count = std::min(part.rows - row, across_.count - first);
-      if (across_.step > 1) count = std::min(count, across_.step - first % across_.step);
-      body(Run{row, line / down_.count, down_.start(line % down_.count), first, count});
-    }
-  }
-
-  // How far apart the tiles of a run start.
-  int64_t spacing() const { return across_.step == 1 ? across_.size : 1; }
-
-  void gather(const Part& part, float* inputs) const {
-    for_each_run(part, [&](const Run& run) {
-      const int64_t left = across_.start(run.first) - p_.width.pad;
-      for (int64_t i = 0; i < run.count; ++i) {
-        scheme_.gather(p_, p_.x.data + run.image * p_.x.strides[0], run.top - p_.height.pad,
-                       left + i * spacing(), inputs + (run.row + i) * channel_stride_,
-                       input_plane_);
+  void gather(const Part& part, float* inputs, bool* finite) const {
+    tiles_.for_each_run(part, [&](const TileRun& run) {
+      for (int64_t i = 0, row = run.row; i < run.count; ++i, ++row) {
+        float* to = inputs + row * tiles_.input_stride;
+        finite[row] = scheme_.gather(window_of(run, i), p_.shape.channels, to, tiles_.input_plane);
+        if (!finite[row]) gather_finite(window_of(run, i), inputs + tiles_.scratch_words(), to);
       }
     });
   }
 
-  void multiply(int64_t tiles, int64_t filter, int64_t filters, const float* inputs,
-                float* outputs) const {
+  [[gnu::cold]] void gather_finite(const Window& window, float* copy, float* to) const {
     const int64_t channels = p_.shape.channels;
-    for (int64_t point = 0; point < scheme_.points; ++point) {
-      const float* w = p_.w + (filter * scheme_.points + point * strip_) * channels;
-      multiply_block({.rows = tiles,
-                      .columns = round_up(filters, kPanel),
-                      .depth = channels,
-                      .a = {inputs + point * input_plane_, channel_stride_},
-                      .b = {.data = w, .panel_stride = channels * kPanel, .cold = true},
-                      .result = {outputs + point * output_plane_, strip_}});
+    const int64_t width = scheme_.columns.input;
+    for (int64_t point = 0; point < tiles_.points; ++point) {
+      const float* pixel = window.pixel(point / width, point % width);
+      for (int64_t c = 0; c < channels; ++c) {
+        copy[point * channels + c] = pixel != nullptr && std::isfinite(pixel[c]) ? pixel[c] : 0;
+      }
     }
+    scheme_.gather({copy, width * channels, channels, scheme_.rows, scheme_.columns, 0, 0},
+                   channels, to, tiles_.input_plane);
   }
 
-  void scatter(const Part& part, int64_t filter, int64_t filters, const float* outputs) const {
-    const int64_t width = across_.end;
+  // Narrows each plane in place, where the kernel does not take floats.
+  Rows<float> encode(float* inputs, int64_t rows) const {
+    if (encoding_.words == p_.shape.channels) return {inputs, tiles_.input_stride};
+    for (int64_t point = 0; point < tiles_.points; ++point) {
+      float* plane = inputs + point * tiles_.input_plane;
+      encoding_.convert(plane, tiles_.input_stride, 1, rows, p_.shape.channels, plane,
+                        encoding_.words);
+    }
+    return {inputs, encoding_.words};
+  }
+
+  void scatter(const Part& part, int64_t filter, const float* outputs, const bool* finite) const {
+    const TileAxis& down = tiles_.down;
+    const TileAxis& across = tiles_.across;
+    const int64_t filters = std::min(kStrip, p_.shape.filters - filter);
+    const int64_t width = across.end;
     const Result<float> result = result_of(p_, p_.shape.filters);
-    for_each_run(part, [&](const Run& run) {
-      const int64_t height = down_.outputs(run.top);
-      const int64_t start = (run.image * down_.end + run.top) * width;
-      const int64_t left = across_.start(run.first);
-      for (int64_t i = 0, x = left; i < run.count; ++i, x += spacing()) {
+    const int64_t line_stride = down.step * width * result.stride;
+    tiles_.for_each_run(part, [&](const TileRun& run) {
+      const int64_t height = down.outputs(run.top);
+      const int64_t start = (run.image * down.end + run.top) * width;
+      for (int64_t i = 0, x = run.left; i < run.count; ++i, x += across.spacing()) {
         Result<float> tile = result.at(start + x, filter);
-        tile.stride *= across_.step;
-        scheme_.scatter(outputs + (run.row + i) * strip_, output_plane_, filters, height,
-                        across_.outputs(x), down_.step * width * result.stride, tile);
+        tile.stride *= across.step;
+        if (!finite[run.row + i]) {
+          for (int64_t n = 0, columns = across.outputs(x); n < height * columns; ++n) {
+            const int64_t at = n / columns * line_stride + n % columns * tile.stride;
+            for (int64_t f = 0; f < filters; ++f) {
+              tile.y[at + f] = tile.addend != nullptr ? tile.addend[at + f] : 0;
+            }
+            add_nonfinite(window_of(run, i), n / columns, n % columns, filter, filters,
+                          tile.y + at);
+          }
+          tile.addend = tile.y;
+        }
+        scheme_.scatter(outputs + (run.row + i) * tiles_.strip, tiles_.output_plane, filters,
+                        height, across.outputs(x), line_stride, tile);
       }
       // A run's outputs in one line are contiguous, or with dilation each tile's nth are.
-      const int64_t pieces = across_.step == 1 ? 1 : across_.outputs(left);
+      const int64_t pieces = across.step == 1 ? 1 : across.outputs(run.left);
       for (int64_t y = 0; p_.epilogue.apply != nullptr && y < height; ++y) {
-        const int64_t row = start + y * down_.step * width;
-        for (int64_t piece = 0, x = left; piece < pieces; ++piece, x += across_.step) {
-          p_.epilogue(row + x, row + std::min(x + run.count * spacing(), width), filter,
+        const int64_t row = start + y * down.step * width;
+        for (int64_t piece = 0, x = run.left; piece < pieces; ++piece, x += across.step) {
+          p_.epilogue(row + x, row + std::min(x + run.count * across.spacing(), width), filter,
                       filter + filters);
         }
       }
     });
   }
 
-  const Conv& p_;
+  // The terms of the tile's output `y`, `x` that are not finite. They depend on signs alone.
+  [[gnu::cold]] void add_nonfinite(const Window& window, int64_t y, int64_t x, int64_t filter,
+                                   int64_t filters, float* sums) const {
+    const int64_t channels = p_.shape.channels;
+    const int64_t taps = p_.height.kernel * p_.width.kernel;
+    for (int64_t tap = 0; tap < taps; ++tap) {
+      const float* pixel = window.pixel(y + tap / p_.width.kernel, x + tap % p_.width.kernel);
+      for (int64_t c = 0; pixel != nullptr && c < channels; ++c) {
+        if (std::isfinite(pixel[c])) continue;
+        const int8_t* signs = p_.signs + (filter * taps + tap) * channels + c;
+        for (int64_t f = 0; f < filters; ++f) sums[f] += pixel[c] * signs[f * taps * channels];
+        if (std::all_of(sums, sums + filters, [](float sum) { return std::isnan(sum); })) return;
+      }
+    }
+  }
+
+  const FloatConv<Weight>& p_;
   Scheme scheme_;
-  TileAxis down_;
-  TileAxis across_;
-  int64_t tiles_;
-  int64_t strip_;
-  int64_t block_;
-  int64_t channel_stride_;
-  int64_t input_plane_;
-  int64_t output_plane_;
+  Encoding<float, float> encoding_;
+  WinogradTiles tiles_;
 };
 
 }  // namespace
 
 void winograd_conv_2x2(Context& host, const Conv& p) {
-  Winograd(p, scheme<4, 4, 2, 2>()).run(host);
+  Winograd(p, scheme<4, 4, 2, 2>(), float_encoding(p.shape)).run(host);
 }
 
 void winograd_conv_4x4(Context& host, const Conv& p) {
-  Winograd(p, scheme<6, 6, 4, 4>()).run(host);
+  Winograd(p, scheme<6, 6, 4, 4>(), float_encoding(p.shape)).run(host);
 }
 
 void winograd_conv_1d(Context& host, const Conv& p) {
-  Winograd(p, p.width.kernel == 3   ? scheme<1, winograd_line_points(3), 1, 6>()
-              : p.width.kernel == 5 ? scheme<1, winograd_line_points(5), 1, 6>()
-                                    : scheme<1, winograd_line_points(7), 1, 4>())
+  Winograd(p,
+           p.width.kernel == 3   ? scheme<1, winograd_line_points(3), 1, 6>()
+           : p.width.kernel == 5 ? scheme<1, winograd_line_points(5), 1, 6>()
+                                 : scheme<1, winograd_line_points(7), 1, 4>(),
+           float_encoding(p.shape))
       .run(host);
+}
+
+void bfloat16_winograd_conv(Context& host, const FloatConv<BFloat16>& p) {
+  Winograd(p, scheme<4, 4, 2, 2>(), bfloat16_encoding(p.shape)).run(host);
 }
 
 }  // namespace onnxc::cpu

@@ -141,6 +141,48 @@ def wide_convs(rng):
     yield g.case("conv_to_few_filters")
 
 
+def spoiled(rng, *shape):
+    """Infinities of both signs and a NaN, in random places and in the first and last."""
+    x = uniform(rng, *shape)
+    x.flat[[0, -1, *rng.choice(x.size, 4)]] = np.inf, -np.inf, np.nan, np.inf, np.inf, -np.inf
+    return x
+
+
+@cases
+def nonfinite_inputs(rng):
+    """They reach only the outputs whose windows hold them, and an infinity keeps its sign."""
+    g = Builder(rng, 22)
+    for channels, filters, sizes, kernel, attributes in [
+        (70, 75, [13, 18], [3, 3], {"pads": [1] * 4}),
+        (70, 75, [6, 8], [3, 3], {"pads": [1] * 4}),
+        (33, 40, [19, 21], [3, 3], {"dilations": [2, 3]}),
+        (33, 40, [150], [7], {"dilations": [2], "pads": [6, 6]}),
+        (40, 36, [9, 11], [3, 3], {"group": 2}),
+        (20, 20, [9, 11], [3, 3], {"group": 5, "pads": [1] * 4}),
+        (21, 6, [30], [2], {"group": 3}),
+        (20, 3, [9, 11], [3, 2], {}),
+        (3, 70, [20, 21], [3, 3], {"strides": [2, 2]}),
+        (70, 130, [9, 11], [1, 1], {}),
+    ]:
+        w = uniform(rng, filters, channels // attributes.get("group", 1), *kernel) / 32
+        w.flat[::29] = 0
+        operands = [g.input(*(spoiled(rng, n, channels, *sizes) for n in (1, 2))), w]
+        with np.errstate(invalid="ignore"):
+            check(g, "Conv", [*operands, uniform(rng, filters) + 3], conv, **attributes)
+    for kernel, attributes in [
+        ([3, 3], {"strides": [2, 2], "pads": [1, 1, 0, 0]}),
+        ([4, 2], {"strides": [2, 2]}),
+        ([1, 2], {"strides": [2, 3], "output_padding": [1, 2]}),
+        ([3, 2], {"strides": [2, 2], "dilations": [2, 3], "group": 2}),
+    ]:
+        x = g.input(*(spoiled(rng, n, 6, 7, 9) for n in (1, 2)))
+        with np.errstate(invalid="ignore"):
+            check(
+                g, "ConvTranspose", [x, uniform(rng, 6, 5, *kernel)], conv_transpose, **attributes
+            )
+    yield g.case("conv_nonfinite")
+
+
 @cases
 def balanced_convs(rng):
     g = Builder(rng, 22)
@@ -302,3 +344,17 @@ def integer_convs(rng):
                 floats = [dequantized(g, *operands[:3]), dequantized(g, *operands[3:], axis=0)]
                 check(g, "Conv", [*floats, uniform(rng, len(w))], conv, **attributes)
         yield g.case(f"integer_conv_{x_type.__name__}")
+
+
+@cases
+def wide_integer_convs(rng):
+    """Winograd's algorithm takes the first two. The last two would overflow its numbers."""
+    g = Builder(rng, 13)
+    x = byte_input(g, np.int8, (1, 2), 34, 15, 18)
+    w = random_bytes(rng, np.uint8, 70, 34, 3, 3)
+    w_zero = rng.integers(100, 150, len(w), np.uint8)
+    check(g, "ConvInteger", [x, w, byte_input(g, np.int8), w_zero], conv_integer, pads=[1, 2, 0, 1])
+    for channels, weight in (114, np.int8(-128)), (116, np.int8(-128)), (32, np.uint8(255)):
+        bright = g.input(*(np.full((n, channels, 14, 14), 255, np.uint8) for n in (1, 2)))
+        check(g, "ConvInteger", [bright, np.full((32, channels, 3, 3), weight)], conv_integer)
+    yield g.case("integer_conv_wide")

@@ -1,5 +1,7 @@
 #include "compiler/frontend/convolution.h"
 
+#include <algorithm>
+
 #include "compiler/frontend/kernel_table.h"
 #include "compiler/frontend/parameters.h"
 #include "compiler/frontend/quantized.h"
@@ -54,6 +56,12 @@ struct PhasedAxis {
     plain.output = as_size(ceil_div(axis.output + start, axis.stride), "the output's size");
   }
 
+  // Otherwise zeros would have to stand in for some, and zero times infinity is NaN.
+  bool has_every_tap() const {
+    return transposed.stride == 1 ||
+           (transposed.dilation == 1 && proven(eq(transposed.kernel % transposed.stride, 0)));
+  }
+
   // How far into the transposed kernel's span a plain tap of one phase lies.
   Expr reach(Expr tap, Expr phase) const {
     return (plain.kernel - 1 - tap) * plain.dilation * transposed.stride + phase;
@@ -72,15 +80,89 @@ Tensor phased_weights(Tensor w, const std::vector<PhasedAxis>& axes, const Shape
   return compute(shape, w.type(), [&](const Index& i) {
     const Index filter = unflatten(i[0], filters);
     Index source = {filter.front() * channels + i[1], filter.back()};
-    Expr exists = boolean(true);
     for (size_t k = 0; k < axes.size(); ++k) {
-      const WindowAxis& axis = axes[k].transposed;
-      const Expr reach = axes[k].reach(i[2 + k], filter[1 + k]);
-      exists = exists && eq(reach % axis.dilation, 0) && reach < axis.span();
-      source.push_back(reach / axis.dilation);
+      source.push_back(axes[k].reach(i[2 + k], filter[1 + k]) / axes[k].transposed.dilation);
     }
-    return select(exists, w(source), 0);
+    return w(source);
   });
+}
+
+// The operands are those of the node, and so is the shape of the result.
+Tensor transpose_by_phases(const Convolution& transposed, const std::vector<PhasedAxis>& axes,
+                           const Shape& shape) {
+  const Tensor w = transposed.w;
+  Convolution plain{.x = transposed.x, .groups = transposed.groups};
+  Shape filters = {plain.groups};
+  for (const PhasedAxis& axis : axes) {
+    plain.window.axes.push_back(axis.plain);
+    filters.push_back(axis.transposed.stride);
+  }
+  filters.push_back(w.dim(1));
+  plain.w = phased_weights(w, axes, filters);
+  const Shape channels = {plain.groups, w.dim(1)};
+  if (const Tensor bias = transposed.bias) {
+    plain.bias = compute({product(filters)}, bias.type(), [&](const Index& i) {
+      const Index filter = unflatten(i[0], filters);
+      return bias(flatten({filter.front(), filter.back()}, channels));
+    });
+  }
+
+  const Tensor phases = convolve(plain);
+  return compute(shape, plain.x.type(), [&](const Index& i) {
+    Index filter = unflatten(i[1], channels);
+    Index pixel;
+    for (size_t k = 0; k < axes.size(); ++k) {
+      const Expr position = i[2 + k] + axes[k].start;
+      filter.insert(filter.end() - 1, position % axes[k].transposed.stride);
+      pixel.push_back(position / axes[k].transposed.stride);
+    }
+    return phases(joined({i[0], flatten(filter, filters)}, pixel));
+  });
+}
+
+// Multiplies each pixel by every tap, then adds up the products that fall on each output.
+Tensor transpose_by_taps(const Convolution& transposed, const Shape& shape) {
+  const Tensor x = transposed.x;
+  const Tensor w = transposed.w;
+  const Window& window = transposed.window;
+  const int64_t groups = transposed.groups;
+  const Shape input = subrange(x.shape(), 2, x.rank());
+  const Shape filters = joined(joined({groups}, window.kernel()), {w.dim(1)});
+  const Expr channels = w.dim(0) / groups;
+  const Tensor by_tap = compute({product(filters), channels, 1}, w.type(), [&](const Index& i) {
+    const Index filter = unflatten(i[0], filters);
+    return w(joined({filter.front() * channels + i[1], filter.back()},
+                    subrange(filter, 1, 1 + window.rank())));
+  });
+  const WindowAxis line{.kernel = 1, .pad_before = 0, .pad_after = 0, .output = product(input)};
+  const Tensor lines = reshape(x, {x.dim(0), x.dim(1), line.output});
+  const Tensor terms = convolve({lines, by_tap, {}, {.axes = {line}}, groups});
+
+  Shape reached;  // how many pixels can reach one output
+  for (const WindowAxis& axis : window.axes) {
+    reached.push_back(axis.dilation == 1 ? ceil_div(axis.kernel, axis.stride) : axis.kernel);
+  }
+  const Shape channels_last = joined(without(shape, 1), {shape[1]});
+  return channels_first(compute(channels_last, x.type(), [&](const Index& i) {
+    const Expr total = sum(reached, [&](const Index& step) {
+      Index filter = unflatten(i.back(), {groups, w.dim(1)});
+      Index pixel;
+      Expr meets = boolean(true);
+      for (int k = 0; k < window.rank(); ++k) {
+        const WindowAxis& axis = window.axes[k];
+        const Expr position = i[1 + k] + axis.pad_before;
+        const bool skips = axis.dilation == 1;
+        const Expr tap = skips ? position % axis.stride + step[k] * axis.stride : step[k];
+        const Expr start = position - tap * axis.dilation;
+        meets = meets && (skips ? tap < axis.kernel : eq(floor_mod(start, axis.stride), 0));
+        pixel.push_back(skips ? position / axis.stride - step[k] : floor_div(start, axis.stride));
+        filter.insert(filter.end() - 1, tap);
+      }
+      return select(meets && is_inside(pixel, input),
+                    terms(i[0], flatten(filter, filters), flatten(pixel, input)), 0);
+    });
+    return transposed.bias ? total + widen(transposed.bias(i.back())) : total;
+  }));
 }
 
 void conv_transpose(Op& op) {
@@ -93,37 +175,13 @@ void conv_transpose(Op& op) {
   require(eq(w.dim(0) % groups, 0), "{} channels cannot be split into {} groups",
           {w.dim(0), groups});
   const Window window = read_transposed_window(op, input, spatial_shape(w, "W"));
+  const Convolution transposed{x, w, op.input(2), window, groups};
+  const Shape shape = joined({x.dim(0), w.dim(1) * groups}, window.output());
+  if (transposed.bias) require_shape(transposed.bias, {shape[1]}, "B");
   const std::vector<PhasedAxis> axes(window.axes.begin(), window.axes.end());
-
-  Convolution plain{.x = x, .groups = groups};
-  Shape filters = {groups};
-  for (const PhasedAxis& axis : axes) {
-    plain.window.axes.push_back(axis.plain);
-    filters.push_back(axis.transposed.stride);
-  }
-  filters.push_back(w.dim(1));
-  plain.w = phased_weights(w, axes, filters);
-  const Shape channels = {groups, w.dim(1)};
-  if (const Tensor bias = op.input(2)) {
-    require_shape(bias, {product(channels)}, "B");
-    plain.bias = compute({product(filters)}, bias.type(), [&](const Index& i) {
-      const Index filter = unflatten(i[0], filters);
-      return bias(flatten({filter.front(), filter.back()}, channels));
-    });
-  }
-
-  const Tensor phases = convolve(plain);
-  const Shape shape = joined({x.dim(0), product(channels)}, window.output());
-  op.set_output(compute(shape, x.type(), [&](const Index& i) {
-    Index filter = unflatten(i[1], channels);
-    Index pixel;
-    for (size_t k = 0; k < axes.size(); ++k) {
-      const Expr position = i[2 + k] + axes[k].start;
-      filter.insert(filter.end() - 1, position % axes[k].transposed.stride);
-      pixel.push_back(position / axes[k].transposed.stride);
-    }
-    return phases(joined({i[0], flatten(filter, filters)}, pixel));
-  }));
+  op.set_output(std::ranges::all_of(axes, &PhasedAxis::has_every_tap)
+                    ? transpose_by_phases(transposed, axes, shape)
+                    : transpose_by_taps(transposed, shape));
 }
 
 // x[image, channel] at a fractional position, by linear interpolation with zeros outside.

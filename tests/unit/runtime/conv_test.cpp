@@ -59,12 +59,12 @@ struct Problem {
 
   template <class Weight>
   void check(void (*kernel)(Context&, const FloatConv<Weight>&), const std::vector<Weight>& packed,
-             const float* balance = nullptr) const {
+             const float* balance = nullptr, const int8_t* signs = nullptr) const {
     SCOPED_TRACE(testing::Message() << p.shape.channels << " channels, " << p.height.kernel << " x "
                                     << p.width.kernel << " on width " << p.width.input);
     const StagedOutput output(rows(), p.shape.filters);
-    const auto call =
-        output.attach(FloatConv<Weight>{p.shape, p.height, p.width, p.x, packed.data(), balance});
+    const auto call = output.attach(
+        FloatConv<Weight>{p.shape, p.height, p.width, p.x, packed.data(), balance, signs});
     with_context(rows() > 300 ? 3 : 1, [&](Context& host) { kernel(host, call); });
     output.expect(2e-4, [&](int64_t row, int64_t filter) { return product(row, filter); });
   }
@@ -92,7 +92,9 @@ struct Problem {
   std::vector<float> by_tap() const {
     std::vector<float> result(w.size());
     for (int64_t i = 0; i < std::ssize(w); ++i) {
-      result[i] = w[i % p.shape.channels * taps + i / p.shape.channels];
+      const int64_t filter = i % p.shape.filters;
+      const int64_t row = filter / filters * taps * channels + i / p.shape.filters;
+      result[i] = w[row * filters + filter % filters];
     }
     return result;
   }
@@ -105,7 +107,9 @@ struct Problem {
   Conv p;
 };
 
-void check_integers(Problem& problem) {
+template <class Weight, class Packing>
+void check_integers(Problem& problem, void (*kernel)(Context&, const IntegerConv<uint8_t, Weight>&),
+                    const Packing& pack) {
   // The extremes, whose products would saturate 16 bits in pairs, are as likely as the rest.
   constexpr uint8_t kPadding = 200;
   std::vector<uint8_t> x;
@@ -121,12 +125,12 @@ void check_integers(Problem& problem) {
     bias[i / per_group * problem.filters + i % problem.filters] -=
         kPadding * static_cast<int>(problem.w[i]);
   }
-  const auto w = problem.packed<int8_t>();
+  const std::vector<Weight> w = pack();
   std::vector<int32_t> y(problem.rows() * p.shape.filters, INT32_MIN);
-  IntegerConv<uint8_t> call{p.shape,  p.height,    p.width, {x.data()}, &kPadding,
-                            w.data(), bias.data(), nullptr, nullptr,    y.data()};
+  IntegerConv<uint8_t, Weight> call{p.shape,  p.height,    p.width, {x.data()}, &kPadding,
+                                    w.data(), bias.data(), nullptr, nullptr,    y.data()};
   std::ranges::copy(p.x.strides, call.x.strides);
-  with_context(2, [&](Context& host) { integer_conv(host, call); });
+  with_context(2, [&](Context& host) { kernel(host, call); });
   for (int64_t i = 0; i < std::ssize(y); ++i) {
     ASSERT_EQ(y[i], problem.product(i / p.shape.filters, i % p.shape.filters)) << "at " << i;
   }
@@ -138,7 +142,7 @@ void check_integers(Problem& problem) {
     }
   };
   call.epilogue = subtract;
-  with_context(2, [&](Context& host) { integer_conv(host, call); });
+  with_context(2, [&](Context& host) { kernel(host, call); });
   EXPECT_EQ(std::ranges::count(y, 0), std::ssize(y));
 }
 
@@ -153,7 +157,7 @@ void check_direct(Problem&& problem) {
     for (float& value : *values) value = scalar::cast<float>(scalar::cast<BFloat16>(value));
   }
   problem.check(bfloat16_conv, problem.packed<BFloat16>());
-  check_integers(problem);
+  check_integers(problem, integer_conv<uint8_t>, [&] { return problem.packed<int8_t>(); });
 }
 
 TEST_P(ConvKernels, Direct) {
@@ -176,6 +180,16 @@ TEST_P(ConvKernels, SkipsTapsThatMeetOnlyPadding) {
     check_direct({{2, 7, 16}, axis(1, 1), axis(input, 3, 2, 1, 1, 2)});
     check_direct({{1, 7, 16}, axis(input, 5, 1, 2, 5, 4), same(4, 3)});
     check_direct({{1, 7, 16}, axis(1, 1), axis(input + 4, 2, 9, 3, 2, 0)});
+  }
+}
+
+TEST_P(ConvKernels, NarrowGroups) {
+  for (const int64_t channels : {2, 3, 4, 8}) {
+    for (const int64_t filters : {1, 4, 5, 8}) {
+      const Problem problem({2, 7 * channels, 7 * filters, 7}, axis(1, 3, 1, 1, 1, 1),
+                            same(57, 3, 2));
+      problem.check(narrow_groups_conv, problem.by_tap());
+    }
   }
 }
 
@@ -256,39 +270,54 @@ double winograd_factor(int n, int point, int64_t tap, int64_t taps) {
   return factor;
 }
 
-void check_winograd(void (*kernel)(Context&, const Conv&), int rows, int columns,
-                    const Problem& problem) {
+// `factor` takes the points of an axis, one of them, a tap and the taps.
+template <class Weight, class Factor>
+std::vector<Weight> transformed(const Problem& problem, int rows, int columns, Factor factor) {
   const int64_t width = problem.p.width.kernel;
   const int64_t strip = std::min(problem.filters, kStrip);
-  std::vector<float> packed;
+  Problem point_problem({1, problem.channels, strip}, axis(1, 1), axis(1, 1));
+  std::vector<float>& matrix = point_problem.w;
+  std::vector<Weight> packed;
   for (int64_t first = 0; first < problem.filters; first += strip) {
     for (int point = 0; point < rows * columns; ++point) {
-      std::vector<float> matrix(problem.channels * strip);
+      std::ranges::fill(matrix, 0);
       for (int64_t tap = 0; tap < problem.taps; ++tap) {
-        const double factor =
-            winograd_factor(rows, point % rows, tap / width, problem.taps / width) *
-            winograd_factor(columns, point / rows, tap % width, width);
+        const double both = factor(rows, point % rows, tap / width, problem.taps / width) *
+                            factor(columns, point / rows, tap % width, width);
         for (int64_t i = 0; i < std::ssize(matrix); ++i) {
           if (first + i % strip >= problem.filters) continue;
           const int64_t row = tap * problem.channels + i / strip;
           matrix[i] +=
-              static_cast<float>(factor * problem.w[row * problem.filters + first + i % strip]);
+              static_cast<float>(both * problem.w[row * problem.filters + first + i % strip]);
         }
       }
-      std::ranges::copy(in_panels(matrix.data(), problem.channels, strip),
-                        std::back_inserter(packed));
+      std::ranges::copy(point_problem.packed<Weight>(), std::back_inserter(packed));
     }
   }
-  problem.check(kernel, packed);
+  return packed;
+}
+
+// With infinities, which the clamp brings back to numbers. A NaN would fail the check.
+void check_winograd(void (*kernel)(Context&, const Conv&), int rows, int columns,
+                    Problem&& problem) {
+  problem.x.front() = INFINITY;
+  problem.x[problem.x.size() / 2 + 5] = -INFINITY;
+  std::vector<int8_t> signs;
+  for (int64_t filter = 0; filter < problem.filters; ++filter) {
+    for (int64_t i = filter; i < std::ssize(problem.w); i += problem.filters) {
+      signs.push_back(problem.w[i] < 0 ? -1 : 1);
+    }
+  }
+  problem.check(kernel, transformed<float>(problem, rows, columns, winograd_factor), nullptr,
+                signs.data());
 }
 
 TEST_P(ConvKernels, Winograd) {
-  for (const Problem& problem :
-       {Problem({2, 19, 21}, same(7, 3), axis(10, 3, 1, 1, 0, 2)),
-        Problem({1, 16, 70}, same(30, 3), same(33, 3)),
-        Problem({2, 16, 16}, axis(13, 3, 1, 2, 2, 2), axis(29, 3, 1, 3, 0, 1))}) {
-    check_winograd(winograd_conv_2x2, 4, 4, problem);
-    check_winograd(winograd_conv_4x4, 6, 6, problem);
+  for (const int n : {4, 6}) {
+    const auto kernel = n == 4 ? winograd_conv_2x2 : winograd_conv_4x4;
+    check_winograd(kernel, n, n, {{2, 19, 21}, same(7, 3), axis(10, 3, 1, 1, 0, 2)});
+    check_winograd(kernel, n, n, {{1, 16, 70}, same(30, 3), same(33, 3)});
+    check_winograd(kernel, n, n, {{2, 16, 16}, axis(13, 3, 1, 2, 2, 2), axis(29, 3, 1, 3, 0, 1)});
   }
   for (const int kernel : {3, 5, 7}) {
     for (const int dilation : {1, 2, 12}) {
@@ -296,6 +325,28 @@ TEST_P(ConvKernels, Winograd) {
                      {{2, 17, 35}, axis(2, 1), axis(233, kernel, 1, dilation, 9, 5)});
     }
   }
+}
+
+TEST_P(ConvKernels, BFloat16Winograd) {
+  // Small whole numbers stay exact through the transforms.
+  Problem problem({2, 38, 70}, same(7, 3), same(9, 3));
+  for (std::vector<float>* values : {&problem.x, &problem.w}) {
+    for (float& value : *values) value = std::round(value);
+  }
+  problem.check(bfloat16_winograd_conv, transformed<BFloat16>(problem, 4, 4, winograd_factor));
+}
+
+void check_integer_winograd(Problem&& problem) {
+  check_integers(problem, integer_winograd_conv<uint8_t>, [&] {
+    return transformed<int16_t>(problem, 6, 6, [](int, int point, int64_t tap, int64_t) {
+      return kIntegerWinogradFactors[point][tap];
+    });
+  });
+}
+
+TEST_P(ConvKernels, IntegerWinograd) {
+  check_integer_winograd({{2, 32, 33}, same(7, 3), axis(22, 3, 1, 1, 0, 2)});
+  check_integer_winograd({{1, 50, 70}, same(30, 3), same(33, 3)});
 }
 
 }  // namespace

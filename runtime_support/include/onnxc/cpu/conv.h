@@ -39,6 +39,7 @@ struct FloatConv {
   Strided<float, 4> x;  // only conv() takes channels that are not contiguous
   const Weight* w;
   const float* balance = nullptr;  // only for conv(), with one group
+  const int8_t* signs = nullptr;   // only for Winograd's algorithm
   const float* bias = nullptr;
   const float* addend = nullptr;
   float low = -__builtin_inff();
@@ -59,12 +60,17 @@ void bfloat16_conv(Context& host, const FloatConv<BFloat16>& p);
 // One filter per channel; w is [taps, channels].
 void depthwise_conv(Context& host, const Conv& p);
 
+// Groups of a few channels and filters each; w is [taps, channels of a group, filters].
+void narrow_groups_conv(Context& host, const Conv& p);
+
 // Winograd's algorithm, for one group with unit strides. w is the transformed
 // filters: for each strip of kStrip filters and each point, a matrix [channels, kStrip] in panels;
-// with fewer filters, the one strip has only the panels it needs.
+// with fewer filters, the one strip has only the panels it needs. `signs` has -1, 0 or 1 for each
+// of the plain weights [filters, taps, channels], which decide what an infinite input gives.
 void winograd_conv_2x2(Context& host, const Conv& p);  // a 3x3 kernel at 4x4 points
 void winograd_conv_4x4(Context& host, const Conv& p);  // a 3x3 kernel at 6x6 points
 void winograd_conv_1d(Context& host, const Conv& p);   // a 1x3, 1x5 or 1x7 kernel
+void bfloat16_winograd_conv(Context& host, const FloatConv<BFloat16>& p);  // as the first
 
 // Three convolutions in a row, a few lines at a time, so that the wide tensors between them never
 // leave the cache: any with one group, a depthwise one, and a pointwise one.
@@ -101,14 +107,14 @@ void bottleneck_conv(Context& host, const BottleneckConv& p);
 
 // y = x * w + bias - w_zero * window_sums exactly, wrapping at 32 bits. w is as for conv(), in
 // fours. T is uint8_t, or int8_t, whose values count as 128 more than they are.
-template <class T>
+template <class T, class Weight = int8_t>
 struct IntegerConv {
   ConvShape shape;
   ConvAxis height;
   ConvAxis width;
   Strided<T, 4> x;
   const T* padding;  // the one value that surrounds x
-  const int8_t* w;
+  const Weight* w;
   const int32_t* bias = nullptr;
   const int32_t* w_zero = nullptr;       // [filters]
   const int32_t* window_sums = nullptr;  // [pixels, groups], with w_zero
@@ -118,5 +124,11 @@ struct IntegerConv {
 
 template <class T>
 void integer_conv(Context& host, const IntegerConv<T>& p);
+
+// The same sums for a 3x3 kernel with one group and neither stride nor dilation, by Winograd's
+// algorithm at 6x6 points. w is laid out as for winograd_conv_4x4(), in pairs, and transformed by
+// kIntegerWinogradFactors. There are at least kIntegerWinogradChannels, and an even number.
+template <class T>
+void integer_winograd_conv(Context& host, const IntegerConv<T, int16_t>& p);
 
 }  // namespace onnxc::cpu

@@ -32,4 +32,14 @@ constexpr double winograd_point(int n, int pair) {
 // For a kernel of 3, 5 or 7 along one line. More points would lose more than they save.
 constexpr int winograd_line_points(int64_t kernel) { return kernel == 3 ? 8 : 10; }
 
+// F(4, 3) in whole numbers, at 0, 1, -1, 2, -2 and infinity: each point's factors of the three
+// taps. They are 24 times the true ones, but 12 times for the last, so that 16 bits hold the
+// results. The sums then come out 576 = 9 * 64 times too large. Multiplying undoes the 9 modulo
+// 2^32, which leaves 26 bits for a sum.
+inline constexpr int32_t kIntegerWinogradFactors[6][3] = {{6, 0, 0}, {-4, -4, -4}, {-4, 4, -4},
+                                                          {1, 2, 4}, {1, -2, 4},   {0, 0, 12}};
+inline constexpr int64_t kIntegerWinogradLargestWeight = INT16_MAX / (12 * 12);
+inline constexpr int64_t kIntegerWinogradLargestSum = (1 << 25) - 1;
+inline constexpr int64_t kIntegerWinogradChannels = 32;
+
 }  // namespace onnxc::cpu
