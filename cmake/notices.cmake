@@ -1,11 +1,19 @@
-# Installs the licence texts of what an installation carries.
+# The licence texts of what an installation carries. They are gathered in the build tree, which
+# keeps them when conda's cache is cleaned.
 
-set(licenses share/doc/onnxc/licenses)
-install(FILES cmake/THIRD_PARTY.md DESTINATION share/doc/onnxc)
-
+set(licenses "${PROJECT_BINARY_DIR}/share/doc/onnxc/licenses")
 cmake_path(GET ONNXC_HIGHWAY_INCLUDE_DIR PARENT_PATH environment)
-install(DIRECTORY "${environment}/share/licenses/libstdc++" DESTINATION ${licenses} OPTIONAL)
-install(FILES /usr/share/common-licenses/GPL-3 DESTINATION ${licenses}/libstdc++ OPTIONAL)
+
+function(onnxc_gather_notice name)
+  foreach(text IN LISTS ARGN)
+    if(EXISTS "${text}")
+      file(COPY "${text}" DESTINATION "${licenses}/${name}")
+    endif()
+  endforeach()
+  if(NOT EXISTS "${licenses}/${name}")
+    install(CODE "message(WARNING \"found no licence text of ${name}; is conda's cache gone?\")")
+  endif()
+endfunction()
 
 # conda keeps each package's texts in its cache, at a path that the environment records.
 foreach(package cli11 fmt libabseil libhwy libonnx libprotobuf libzlib llvmdev zstd)
@@ -15,9 +23,17 @@ foreach(package cli11 fmt libabseil libhwy libonnx libprotobuf libzlib llvmdev z
     file(STRINGS "${record}" line REGEX "\"extracted_package_dir\"")
     string(REGEX REPLACE ".*: \"(.*)\".*" "\\1" cached "${line}")
   endforeach()
-  if(EXISTS "${cached}/info/licenses")
-    install(DIRECTORY "${cached}/info/licenses/" DESTINATION ${licenses}/${package})
-  else()
-    install(CODE "message(WARNING \"conda's cache lacks the licence of ${package}\")")
-  endif()
+  onnxc_gather_notice(${package} "${cached}/info/licenses/")
 endforeach()
+
+onnxc_gather_notice(libstdc++
+  "${environment}/share/licenses/libstdc++/" /usr/share/common-licenses/GPL-3)
+# These headers start with their notices. conda's protobuf lacks the text that utf8_range's refers
+# to, so that is the one in Debian's source package of protobuf.
+onnxc_gather_notice(llvm-parts
+  "${environment}/include/llvm/Support/xxhash.h" "${environment}/include/llvm/Support/ConvertUTF.h")
+onnxc_gather_notice(utf8_range
+  "${CMAKE_CURRENT_LIST_DIR}/licenses/utf8_range.txt" "${environment}/include/utf8_validity.h")
+
+install(DIRECTORY "${licenses}" DESTINATION share/doc/onnxc)
+install(FILES cmake/THIRD_PARTY.md DESTINATION share/doc/onnxc)

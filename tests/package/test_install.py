@@ -31,13 +31,30 @@ def test_it_carries_the_runtime_s_sources(prefix):
     assert (prefix / "include/hwy/highway.h").is_file()
 
 
-def test_each_library_has_a_notice_and_each_notice_a_licence(prefix):
-    notices = (prefix / "share/doc/onnxc/THIRD_PARTY.md").read_text()
+# Words that the text of each licence holds.
+LICENCE_WORDS = {
+    "Apache-2.0": "Version 2.0, January 2004",
+    "BSD-2-Clause": "Redistributions in binary form",
+    "BSD-3-Clause": "Redistributions in binary form",
+    "GPL-3.0": "GNU GENERAL PUBLIC LICENSE",
+    "MIT": "Permission is hereby granted",
+    "Unicode": "Unicode, Inc.",
+    "Zlib": "Altered source versions",
+}
+
+
+def test_each_library_has_a_notice_and_each_notice_its_licence(prefix):
+    folder = prefix / "share/doc/onnxc"
+    notices = (folder / "THIRD_PARTY.md").read_text()
     for library in (prefix / "lib/onnxc").iterdir():
         assert f"`{re.split('[._]', library.name)[0]}`" in notices, library.name
-    folders = set(re.findall(r"\| `(\S+)` \|$", notices, re.M))
-    texts = files_under(prefix / "share/doc/onnxc/licenses")
-    assert folders == {text.partition("/")[0] for text in texts}
+    rows = re.findall(r"^\|.*\| (.*) \|.*\| `(\S+)` \|$", notices, re.M)
+    assert {name for _, name in rows} == {path.name for path in (folder / "licenses").iterdir()}
+    for licences, name in rows:
+        texts = folder / "licenses" / name
+        text = "".join((texts / file).read_text() for file in files_under(texts))
+        for licence in re.split("; | or ", licences):
+            assert LICENCE_WORDS[licence.split()[0]] in text, (name, licence)
 
 
 def test_the_archive_holds_the_installation(onnxc, prefix, tmp_path):
