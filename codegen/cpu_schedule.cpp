@@ -1,6 +1,7 @@
 #include <algorithm>
 
 #include "codegen/boundary.h"
+#include "codegen/cpu_launch.h"
 #include "codegen/cpu_printer.h"
 #include "codegen/kernel.h"
 #include "codegen/lanes.h"
@@ -62,14 +63,15 @@ struct Range {
 
 class CpuSchedule {
  public:
-  explicit CpuSchedule(LoopNest nest) : nest_(std::move(nest)), parameters_(nest_.output) {
+  CpuSchedule(LoopNest nest, PassesConstant passes)
+      : nest_(std::move(nest)), parameters_(nest_.output, std::move(passes)) {
     if (nest_.combine) {
       const Expr old = load_flat(const_cast<Value*>(nest_.output), nest_.offset);
       nest_.value = cast(apply(*nest_.combine, old, nest_.value), old.type());
     }
   }
 
-  void emit_kernel(const LaunchSite& site) {
+  void write_kernel() {
     transposes_ = Program::current().options.target == Target::kCpu && arrange_transpose(nest_);
     keep_shared_term();
     values_ = transposes_ ? Exprs{nest_.value} : unroll_short_rows(nest_);
@@ -78,30 +80,41 @@ class CpuSchedule {
       if (extent->bounds.low <= 0) body_.line("if ({} <= 0) return;", printer_.print(extent));
     }
     const size_t shared = loops_to_share();
-    if (shared == 0) {
-      emit_loops(0);
-      return site.caller.writer().line("{};", define(site, {}));
-    }
-    const Shape rows = extents_of(subrange(nest_.loops, 0, static_cast<int>(shared)));
-    emit_shared_loops(rows);
-    const std::string call = define(site, {"begin", "end"});
-    const Expr row_size =
-        product(extents_of({nest_.loops.begin() + std::ssize(rows), nest_.loops.end()}));
-    const Expr grain =
-        ceil_div(static_cast<int64_t>(kGrainCost / element_cost()) + 1, max(row_size, 1));
-    const std::string count = site.caller.print(product(rows));
-    site.caller.writer().line(
-        "host.parallel_for({}, {}, [&](int64_t begin, int64_t end) {{ {}; }});", count,
-        site.caller.print(grain), call);
+    if (shared == 0) return emit_loops(0);
+    rows_ = extents_of(subrange(nest_.loops, 0, static_cast<int>(shared)));
+    emit_shared_loops(rows_);
   }
 
-  std::string emit_epilogue(const LaunchSite& site) {
+  void write_epilogue() {
     values_ = {nest_.value};
     announce();
     ranges_[nest_.loops[0]] = {"row_begin", "row_end"};
     ranges_[nest_.loops[1]] = {"begin", "end"};
     emit_loops(0);
-    return define(site, {"row_begin", "row_end", "begin", "end"});
+  }
+
+  // `write` is one of the two above. In a large model it first runs on trial.
+  static PassesConstant constants_to_pass(const LoopNest& nest, void (CpuSchedule::*write)(),
+                                          KernelSet& kernels) {
+    if (!kernels.is_large()) return {};
+    CpuSchedule trial(nest, [](Expr) { return true; });
+    (trial.*write)();
+    return kernels.constants_to_pass(join(trial.parameters_.declarations()) + trial.body_.str(),
+                                     trial.parameters_.scalars());
+  }
+
+  void launch(const LaunchSite& site) {
+    const CpuKernel kernel = {parameters_, body_.str(), printer_.uses_vectors};
+    if (rows_.empty()) return launch_whole(kernel, site);
+    const Expr row_size =
+        product(extents_of({nest_.loops.begin() + std::ssize(rows_), nest_.loops.end()}));
+    const Expr grain =
+        ceil_div(static_cast<int64_t>(kGrainCost / element_cost()) + 1, max(row_size, 1));
+    launch_in_parallel(kernel, product(rows_), grain, site);
+  }
+
+  std::string as_epilogue(bool takes_sums, const LaunchSite& site) {
+    return epilogue_closure({parameters_, body_.str(), printer_.uses_vectors}, takes_sums, site);
   }
 
  private:
@@ -126,20 +139,6 @@ class CpuSchedule {
     nest_.value = rewrite(nest_.value, [&](Expr part) {
       return part == shared->term ? kept : part->kind == Kind::kReduce ? part : Expr();
     });
-  }
-
-  // Returns the call.
-  std::string define(const LaunchSite& site, const std::vector<std::string>& bounds) {
-    std::vector<std::string> declarations = parameters_.declarations();
-    std::vector<std::string> arguments = parameters_.arguments(site.caller);
-    for (const std::string& bound : bounds) {
-      declarations.push_back("int64_t " + bound);
-      arguments.push_back(bound);
-    }
-    const bool per_isa = printer_.uses_vectors;
-    const std::string name =
-        site.kernels.add("void", declarations, body_.str(), site.comment, per_isa);
-    return text("{}({})", per_isa ? "ONNXC_DISPATCH(" + name + ")" : name, join(arguments));
   }
 
   // Of one trip of the innermost loop, with hoisted reductions spread over their rows.
@@ -338,6 +337,7 @@ class CpuSchedule {
   LoopNest nest_;
   KernelParameters parameters_;
   Exprs values_;  // the consecutive elements that one trip of the innermost loop stores
+  Shape rows_;    // the extents of the loops that threads divide
   bool transposes_ = false;
   Writer body_;
   CpuPrinter printer_{body_, parameters_};
@@ -348,11 +348,17 @@ class CpuSchedule {
 }  // namespace
 
 void emit_cpu_kernel(const LoopNest& nest, const LaunchSite& site) {
-  CpuSchedule(nest).emit_kernel(site);
+  CpuSchedule schedule(
+      nest, CpuSchedule::constants_to_pass(nest, &CpuSchedule::write_kernel, site.kernels));
+  schedule.write_kernel();
+  schedule.launch(site);
 }
 
-std::string emit_cpu_epilogue(const LoopNest& nest, const LaunchSite& site) {
-  return CpuSchedule(nest).emit_epilogue(site);
+std::string emit_cpu_epilogue(const LoopNest& nest, bool takes_sums, const LaunchSite& site) {
+  CpuSchedule schedule(
+      nest, CpuSchedule::constants_to_pass(nest, &CpuSchedule::write_epilogue, site.kernels));
+  schedule.write_epilogue();
+  return schedule.as_epilogue(takes_sums, site);
 }
 
 }  // namespace onnxc::codegen

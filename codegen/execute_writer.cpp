@@ -59,7 +59,10 @@ std::string describe(const Node& node) {
 class ExecuteWriter {
  public:
   ExecuteWriter(Program& program, const planner::MemoryPlan& plan, WeightTable& weights)
-      : program_(program), plan_(plan), names_(program, weights) {}
+      : program_(program),
+        plan_(plan),
+        names_(program, weights),
+        kernels_(count_nodes(program.body.nodes) > kMaxNodesInFunction) {}
 
   ExecuteSource write() {
     const bool cuda = program_.options.target == Target::kCuda;
@@ -167,9 +170,16 @@ class ExecuteWriter {
     const std::string shape =
         list((is_output ? program_.outputs[storage.index].value : value)->shape);
     const bool is_empty = product(value->shape).as_integer() == 0;
-    body_.line("{0}{1}* const {2} = {3}.{4}<{1}>({5}, {6});", is_empty ? "[[maybe_unused]] " : "",
-               cpp_type(value->type), names_.declare(value, true), context,
-               is_output ? "output" : "buffer", index, shape);
+    const char* type = cpp_type(value->type);
+    std::string request = text("{}.{}<{}>(", context, is_output ? "output" : "buffer", type);
+    if (kernels_.is_large() && value->device == Device::kHost) {
+      request = kernels_.add_helper(text("{}*", type), "allocate",
+                                    {"onnxc::Context& host", "int index", "onnxc::Extents shape"},
+                                    text("return {}index, shape);", request)) +
+                "(host, ";
+    }
+    body_.line("{}{}* const {} = {}{}, {});", is_empty ? "[[maybe_unused]] " : "", type,
+               names_.declare(value, true), request, index, shape);
   }
 
   // Gives `value` the contents of the operand at `initial`, for a node that then changes them.
@@ -261,12 +271,9 @@ class ExecuteWriter {
       case Argument::Kind::kUpdate: start_from(node, argument.value, argument.initial); break;
       case Argument::Kind::kScalarOutput: return "&" + declare_variable(argument.exprs[0], "{}");
       case Argument::Kind::kEpilogue:
-        // An integer kernel hands over its sums; see onnxc::cpu::IntegerEpilogue.
-        if (argument.initial) names_.rename(argument.initial, "sums");
-        return text(
-            "[&]({}int64_t row_begin, int64_t row_end, int64_t begin, int64_t end) {{ {}; }}",
-            argument.initial ? "const int32_t* sums, " : "",
-            emit_cpu_epilogue(loop_nest(argument), {kernels_, printer_, describe(node)}));
+        if (argument.initial) names_.rename(argument.initial, kSumsOfBlock);
+        return emit_cpu_epilogue(loop_nest(argument), argument.initial != nullptr,
+                                 {kernels_, printer_, describe(node)});
     }
     return names_.tensor(argument.value);
   }

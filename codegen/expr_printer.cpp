@@ -65,6 +65,8 @@ bool is_leaf(Expr expr) { return expr->operands.empty() || expr->kind == Kind::k
 
 }  // namespace
 
+std::string Environment::constant(Expr expr) { return literal(expr->constant); }
+
 std::string Environment::checked_index(const std::string& index, const std::string& extent,
                                        const std::string& where) {
   return text("onnxc::checked_index({}, {}, {})", index, extent, string_literal(where));
@@ -114,7 +116,7 @@ void ExprPrinter::bind(Expr expr, std::string name) {
 
 std::string ExprPrinter::print(Expr expr) {
   if (const auto found = names_.find(expr); found != names_.end()) return found->second;
-  if (expr.is_constant()) return literal(expr->constant);
+  if (expr.is_constant()) return environment_.constant(expr);
   if (is_host_scalar(expr)) {
     if (std::string outer = environment_.scalar(expr); !outer.empty()) return outer;
   }

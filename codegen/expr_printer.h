@@ -15,6 +15,7 @@ class Environment {
   virtual ~Environment() = default;
   // The name of an expression of symbols alone; empty to have it written out.
   virtual std::string scalar(ir::Expr expr) = 0;
+  virtual std::string constant(ir::Expr expr);  // its literal, by default
   virtual std::string tensor(const ir::Value* value) = 0;
   virtual std::string checked_index(const std::string& index, const std::string& extent,
                                     const std::string& where);

@@ -33,7 +33,9 @@ constexpr std::string_view kGlobalNames =
     " floor fma fmod gamma hypot isinf isnan j0 j1 log log10 log1p log2 max min nan norm pow"
     " remainder round rsqrt sin sinh sqrt tan tanh trunc y0 y1"
     " abort access clock close exit free index link nice open pause pipe rand random read remove"
-    " rename select signal sleep stat sync system time tm wait write ";
+    " rename select signal sleep stat sync system time tm wait write"
+    // The C library has functions such as timer_create and aio_error.
+    " aio cnd epoll memfd mtx pthread sem thrd timer tss ";
 
 bool is_listed(std::string_view list, const std::string& word) {
   return list.find(' ' + word + ' ') != list.npos;

@@ -7,6 +7,8 @@
 namespace onnxc::codegen {
 namespace {
 
+constexpr size_t kMostSpecialised = 16;
+
 template <class T>
 size_t position_in(std::vector<T>& items, T item) {
   const size_t position = std::ranges::find(items, item) - items.begin();
@@ -18,6 +20,10 @@ size_t position_in(std::vector<T>& items, T item) {
 
 std::string KernelParameters::scalar(ir::Expr expr) {
   return text("n{}", position_in(scalars_, expr));
+}
+
+std::string KernelParameters::constant(ir::Expr expr) {
+  return passes_ && passes_(expr) ? scalar(expr) : Environment::constant(expr);
 }
 
 std::string KernelParameters::tensor(const ir::Value* value) {
@@ -46,16 +52,44 @@ std::vector<std::string> KernelParameters::arguments(ExprPrinter& caller) const 
 std::string KernelSet::add(const std::string& qualifiers,
                            const std::vector<std::string>& parameters, const std::string& body,
                            const std::string& comment, bool per_isa) {
+  return define(per_isa ? per_isa_functions_ : functions_, qualifiers, "kernel", parameters, body,
+                comment);
+}
+
+std::string KernelSet::add_helper(const std::string& result, const char* stem,
+                                  const std::vector<std::string>& parameters,
+                                  const std::string& body) {
+  return define(functions_, "__attribute__((noinline)) " + result, stem, parameters, body, "");
+}
+
+std::string KernelSet::define(Writer& writer, const std::string& qualifiers, const char* stem,
+                              const std::vector<std::string>& parameters, const std::string& body,
+                              const std::string& comment) {
   const std::string list = join(parameters);
   const auto [entry, is_new] =
-      names_.try_emplace(qualifiers + list + body, text("kernel{}", names_.size()));
+      names_.try_emplace(qualifiers + list + body, text("{}{}", stem, names_.size()));
   if (is_new) {
-    Writer& writer = per_isa ? per_isa_functions_ : functions_;
-    writer.line("// {}", comment);
+    if (!comment.empty()) writer.line("// {}", comment);
     const auto braces = writer.open(text("{} {}({})", qualifiers, entry->second, list), "}\n\n");
     writer.write(body);
   }
   return entry->second;
+}
+
+PassesConstant KernelSet::constants_to_pass(const std::string& outline, const ir::Exprs& scalars) {
+  ir::Exprs constants = scalars;
+  std::ranges::replace_if(constants, std::not_fn(&ir::Expr::is_constant), ir::Expr());
+  auto& [specialised, differs] = families_[outline];
+  if (std::ranges::count(specialised, constants) > 0) return {};
+  if (specialised.size() < kMostSpecialised) specialised.push_back(constants);
+  differs.resize(constants.size());
+  ir::Exprs passed;
+  for (size_t k = 0; k < constants.size(); ++k) {
+    if (constants[k] != specialised[0][k]) differs[k] = true;
+    if (differs[k]) passed.push_back(constants[k]);
+  }
+  if (constants == specialised.back()) return {};
+  return [passed](ir::Expr constant) { return std::ranges::count(passed, constant) > 0; };
 }
 
 }  // namespace onnxc::codegen

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <functional>
 #include <map>
 #include <string>
 #include <vector>
@@ -28,12 +29,17 @@ LoopNest loop_nest(const ir::Scatter& scatter);  // the updates; the output hold
 // Keeps the two loops, over rows and columns, as they are.
 LoopNest loop_nest(const ir::Argument& epilogue);
 
+// Which of a kernel's constants are parameters.
+using PassesConstant = std::function<bool(ir::Expr)>;
+
 // Collects a kernel's parameters as its body asks for them. The output is always named "out".
 class KernelParameters : public Environment {
  public:
-  explicit KernelParameters(const ir::Value* output) : output_(output) {}
+  explicit KernelParameters(const ir::Value* output, PassesConstant passes = {})
+      : output_(output), passes_(std::move(passes)) {}
 
   std::string scalar(ir::Expr expr) override;
+  std::string constant(ir::Expr expr) override;
   std::string tensor(const ir::Value* value) override;
 
   // Both in the order output, tensors, scalars.
@@ -41,9 +47,11 @@ class KernelParameters : public Environment {
   std::vector<std::string> arguments(ExprPrinter& caller) const;
 
   const std::vector<const ir::Value*>& tensors() const { return tensors_; }
+  const ir::Exprs& scalars() const { return scalars_; }
 
  private:
   const ir::Value* output_;
+  PassesConstant passes_;
   std::vector<const ir::Value*> tensors_;
   ir::Exprs scalars_;
 };
@@ -51,15 +59,39 @@ class KernelParameters : public Environment {
 // The functions of a generated file. Kernels with the same text, as in repeated layers, are one.
 class KernelSet {
  public:
+  explicit KernelSet(bool is_large) : is_large_(is_large) {}
+
+  // Whether the model has so many nodes that the C++ compiler's time counts for more than a call.
+  bool is_large() const { return is_large_; }
+
   // Defines `qualifiers name(parameters) { body }` unless it exists, and returns its name.
   std::string add(const std::string& qualifiers, const std::vector<std::string>& parameters,
                   const std::string& body, const std::string& comment, bool per_isa = false);
+  // Likewise for a function that is never inlined, so that its statements are compiled once.
+  std::string add_helper(const std::string& result, const char* stem,
+                         const std::vector<std::string>& parameters, const std::string& body);
+
+  // Kernels that differ only in constants are a family, which `outline` names: their text when all
+  // constants are among the `scalars`. The first few keep their constants. The rest share a
+  // function, whose parameters are those that differ.
+  PassesConstant constants_to_pass(const std::string& outline, const ir::Exprs& scalars);
 
   const std::string& functions() const { return functions_.str(); }
   const std::string& per_isa_functions() const { return per_isa_functions_.str(); }
 
  private:
+  struct Family {
+    std::vector<ir::Exprs> specialised;  // the constants of each, with null for other scalars
+    std::vector<bool> differs;
+  };
+
+  std::string define(Writer& writer, const std::string& qualifiers, const char* stem,
+                     const std::vector<std::string>& parameters, const std::string& body,
+                     const std::string& comment);
+
+  bool is_large_;
   std::map<std::string, std::string> names_;
+  std::map<std::string, Family> families_;
   Writer functions_;
   Writer per_isa_functions_;
 };
@@ -73,8 +105,10 @@ struct LaunchSite {
 };
 
 void emit_cpu_kernel(const LoopNest& nest, const LaunchSite& site);
-// Returns the call, for the block that `row_begin`, `row_end`, `begin` and `end` bound.
-std::string emit_cpu_epilogue(const LoopNest& nest, const LaunchSite& site);
+// Returns what initializes an onnxc::cpu::BlockFunction.
+std::string emit_cpu_epilogue(const LoopNest& nest, bool takes_sums, const LaunchSite& site);
+// The site's name for the tensor that an onnxc::cpu::IntegerEpilogue gets with each block.
+inline constexpr const char* kSumsOfBlock = "sums";
 void emit_cuda_kernel(const LoopNest& nest, const LaunchSite& site);
 
 }  // namespace onnxc::codegen

@@ -65,6 +65,7 @@ int64_t WeightTable::offset_of(const ir::Constant& constant) {
   if (!is_new) return offset;
 
   const uint64_t content_hash = hash_of(constant.storage.get(), constant.bytes());
+  constant.drop_pages();
   for (auto [twin, end] = by_content_.equal_range(content_hash); twin != end; ++twin) {
     const Entry& entry = entries_[twin->second];
     if (same_bytes(entry.constant, constant)) return offset = entry.offset;
@@ -86,6 +87,7 @@ void WeightTable::stream(FunctionRef<void(std::string_view)> write) const {
     const int64_t end = i + 1 < entries_.size() ? entries_[i + 1].offset : bytes_;
     write(
         {static_cast<const char*>(constant.storage.get()), static_cast<size_t>(constant.bytes())});
+    constant.drop_pages();
     write({kZeros, static_cast<size_t>(end - offset - constant.bytes())});
   }
 }

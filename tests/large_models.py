@@ -107,6 +107,33 @@ def wide_sum(nodes):
 
 
 @kind
+def new_constants(nodes):
+    """No two steps have the same constant, so no two kernels have the same text."""
+    step = "c{k} = Constant <value_float={k}.0> () a{k} = Sub (c{k}, v{k}) v{next} = Abs (a{k})"
+
+    def reference(x, _):
+        for k in range(count):
+            x = abs(np.float32(k) - x)
+        return x
+
+    count = nodes // 3
+    return case("new_constants", repeated(step, count), count, reference)
+
+
+@kind
+def new_sizes(nodes):
+    """No two reductions have the same length."""
+    step = """n{k} = Constant <value_ints=[0, 0, 0, {next}]> () p{k} = Pad (v{k}, n{k})
+        m{k} = ReduceL1 (p{k}, last_axis) v{next} = Div (v{k}, m{k})"""
+    count = nodes // 4
+
+    def reference(x, _):
+        return x / abs(x).sum(1, keepdims=True)
+
+    return case("new_sizes", repeated(step, count), count, reference, last_axis=np.int64([1]))
+
+
+@kind
 def appends(nodes):
     body = "s0 = SequenceEmpty () " + repeated("s{next} = SequenceInsert (s{k}, v0)", nodes)
     body += f" v1 = ConcatFromSequence <axis=0> (s{nodes})"

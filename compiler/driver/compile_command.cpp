@@ -1,3 +1,4 @@
+#include <llvm/Support/BuryPointer.h>
 #include <llvm/Support/FileSystem.h>
 #include <llvm/Support/Path.h>
 
@@ -59,8 +60,8 @@ bool compile(const CompileRequest& request, Options options) {
   if (options.name.empty()) options.name = codegen::model_name_for(stem);
   const std::string source_name = is_library(request.kind) ? source_name_for(stem, options.target)
                                                            : name_of_file(request.output);
-  Translation translation(request.model, options);
-  const auto model = codegen::write_model(translation.program, translation.plan, source_name);
+  auto translation = std::make_unique<Translation>(request.model, options);
+  const auto model = codegen::write_model(translation->program, translation->plan, source_name);
 
   protect_unless_generated(folder_of(request.output) + "/" + model.header_name);
   OutputFiles outputs(folder_of(request.output));
@@ -79,10 +80,12 @@ bool compile(const CompileRequest& request, Options options) {
   if (!request.depfile.empty()) {
     OutputFiles depfile(folder_of(request.depfile));
     write_file(depfile.stage(name_of_file(request.depfile)),
-               depfile_rule(request.output, translation.files_read));
+               depfile_rule(request.output, translation->files_read));
     depfile.publish();
   }
   outputs.publish();
+  llvm::BuryPointer(
+      std::move(translation));  // freeing a large program piece by piece takes seconds
   return true;
 }
 

@@ -33,7 +33,8 @@ SharedBytes map_file(const std::string& path) {
   if (bytes.starts_with("version https://git-lfs")) {
     refuse("'{}' is a Git LFS pointer, not the file itself; fetch it with 'git lfs pull'", path);
   }
-  return {bytes, std::move(*file)};
+  const bool is_mapped = (*file)->getBufferKind() == llvm::MemoryBuffer::MemoryBuffer_MMap;
+  return {bytes, std::move(*file), is_mapped};
 }
 
 const SharedBytes& ExternalData::open(const std::string& location) {

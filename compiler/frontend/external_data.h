@@ -12,6 +12,7 @@ namespace onnxc::frontend {
 struct SharedBytes {
   std::string_view bytes;
   std::shared_ptr<const void> owner;
+  bool is_mapped = false;
 };
 
 SharedBytes map_file(const std::string& path);

@@ -69,6 +69,7 @@ Constant from_bytes(Constant tensor, const SharedBytes& stored) {
     return Constant::copy_of(tensor.type, tensor.shape, data);
   }
   tensor.storage = std::shared_ptr<const void>(stored.owner, data);
+  tensor.is_mapped = stored.is_mapped;
   return tensor;
 }
 
@@ -114,7 +115,7 @@ Constant from_external(const Constant& tensor, const onnx::TensorProto& proto,
         "its external data file '{}' is too short: it has {} bytes, and {} are needed from {} on",
         location, file.bytes.size(), length, offset);
   }
-  return from_bytes(tensor, {file.bytes.substr(offset, length), file.owner});
+  return from_bytes(tensor, {file.bytes.substr(offset, length), file.owner, file.is_mapped});
 }
 
 Constant from_dense(const onnx::TensorProto& proto, const TensorSource& source) {

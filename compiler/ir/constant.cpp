@@ -1,5 +1,8 @@
 #include "compiler/ir/constant.h"
 
+#include <sys/mman.h>
+#include <unistd.h>
+
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
@@ -46,6 +49,14 @@ Constant Constant::of_strings(std::vector<int64_t> shape, std::vector<std::strin
   Constant result{kString, std::move(shape), {owner, owner->elements.data()}};
   ensure(result.count() == std::ssize(owner->elements), "a string tensor disagrees with its shape");
   return result;
+}
+
+void Constant::drop_pages() const {
+  constexpr int64_t kLeastBytes = 1 << 20;
+  if (!is_mapped || !storage || bytes() < kLeastBytes) return;
+  char* const start = static_cast<char*>(const_cast<void*>(storage.get()));
+  const size_t before = reinterpret_cast<uintptr_t>(start) % getpagesize();
+  madvise(start - before, before + bytes(), MADV_DONTNEED);
 }
 
 int64_t Constant::count() const {

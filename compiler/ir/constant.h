@@ -17,6 +17,7 @@ struct Constant {
   Type type = kFloat32;
   std::vector<int64_t> shape;
   std::shared_ptr<const void> storage;
+  bool is_mapped = false;  // from a file
 
   // Zero-filled; `data` receives the address to write to.
   static Constant allocate(Type type, std::vector<int64_t> shape, void** data);
@@ -25,6 +26,8 @@ struct Constant {
 
   int64_t count() const;
   int64_t bytes() const { return count() * size_of(type); }
+  // Gives back the memory of large mapped contents, until they are read again.
+  void drop_pages() const;
 
   template <class T>
   std::span<const T> elements() const {

@@ -77,9 +77,13 @@ Constant contents_of(const Compute& compute) {
   const Shape& shape = compute.output->shape;
   if (is_view(compute) && offset_of(body) == output_offset(compute) &&
       product(body->value->shape) == product(shape)) {
-    return {body.type(), *as_integers(shape), body->value->constant->storage};
+    Constant reshaped = *body->value->constant;
+    reshaped.shape = *as_integers(shape);
+    return reshaped;
   }
-  return evaluate(compute.variables, body);
+  Constant contents = evaluate(compute.variables, body);
+  for (const Expr load : find_all(body, Kind::kLoad)) load->value->constant->drop_pages();
+  return contents;
 }
 
 }  // namespace

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <map>
+#include <set>
 
 #include "compiler/ir/patterns.h"
 #include "compiler/planner/ownership.h"
@@ -137,8 +138,7 @@ class BufferAssigner {
     release_before(life.begin);
     if (take_over_operand(life)) return;
     const int index = free_buffer(value.device, estimate(bytes));
-    Exprs& sizes = plan_.buffers[index].sizes;
-    if (std::ranges::find(sizes, bytes) == sizes.end()) sizes.push_back(bytes);
+    if (sizes_seen_.emplace(index, bytes->id).second) plan_.buffers[index].sizes.push_back(bytes);
     plan_.storage[&value] = {Storage::Kind::kBuffer, index};
     busy_.emplace(life.end, Tenant{&value, index});
   }
@@ -200,6 +200,7 @@ class BufferAssigner {
   std::multimap<int, Tenant> busy_;  // by the time of the last use
   std::multimap<double, int> free_[2];
   std::unordered_map<int, double> capacities_;
+  std::set<std::pair<int, uint32_t>> sizes_seen_;  // buffers and ids
 };
 
 }  // namespace

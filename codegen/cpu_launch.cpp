@@ -1,0 +1,82 @@
+#include "codegen/cpu_launch.h"
+
+#include "compiler/support/strings.h"
+
+namespace onnxc::codegen {
+namespace {
+
+// A lambda and a dispatch at each launch would be most of the C++ compiler's work in a large model.
+// There a launch stands in a helper, which all sites of a kernel share.
+class Launch {
+ public:
+  explicit Launch(const LaunchSite& site) : site_(site) {}
+
+  // How the launch refers to something that the site has.
+  std::string take(const std::string& declaration, const std::string& argument) {
+    if (!site_.kernels.is_large()) return argument;
+    parameters_.push_back(declaration);
+    arguments_.push_back(argument);
+    return declaration.substr(declaration.rfind(' ') + 1);
+  }
+
+  // Defines the kernel, whose last parameters are the `bounds`, and returns its call.
+  std::string call(const CpuKernel& kernel, const std::vector<std::string>& bounds) {
+    std::vector<std::string> declarations = kernel.parameters.declarations();
+    std::vector<std::string> arguments = kernel.parameters.arguments(site_.caller);
+    for (size_t k = 0; k < arguments.size(); ++k) {
+      if (arguments[k] != kSumsOfBlock) arguments[k] = take(declarations[k], arguments[k]);
+    }
+    for (const std::string& bound : bounds) {
+      declarations.push_back("int64_t " + bound);
+      arguments.push_back(bound);
+    }
+    const std::string name =
+        site_.kernels.add("void", declarations, kernel.body, site_.comment, kernel.per_isa);
+    return text("{}({})", kernel.per_isa ? "ONNXC_DISPATCH(" + name + ")" : name, join(arguments));
+  }
+
+  // `expression`, as the site writes it.
+  std::string at_site(const char* stem, const std::string& expression) const {
+    if (!site_.kernels.is_large()) return expression;
+    const std::string body = text("return {};", expression);
+    return text("{}({})", site_.kernels.add_helper("auto", stem, parameters_, body),
+                join(arguments_));
+  }
+
+ private:
+  const LaunchSite& site_;
+  std::vector<std::string> parameters_;
+  std::vector<std::string> arguments_;
+};
+
+}  // namespace
+
+void launch_whole(const CpuKernel& kernel, const LaunchSite& site) {
+  Launch launch(site);
+  site.caller.writer().line("{};", launch.at_site("launch", launch.call(kernel, {})));
+}
+
+void launch_in_parallel(const CpuKernel& kernel, ir::Expr count, ir::Expr grain,
+                        const LaunchSite& site) {
+  Launch launch(site);
+  const std::string host = launch.take("onnxc::Context& host", "host");
+  const std::string call = launch.call(kernel, {"begin", "end"});
+  const std::string items = launch.take("int64_t count", site.caller.print(count));
+  const std::string least = launch.take("int64_t grain", site.caller.print(grain));
+  const std::string loop =
+      text("{}.parallel_for({}, {}, [&](int64_t begin, int64_t end) {{ {}; }})", host, items, least,
+           call);
+  site.caller.writer().line("{};", launch.at_site("launch", loop));
+}
+
+std::string epilogue_closure(const CpuKernel& kernel, bool takes_sums, const LaunchSite& site) {
+  Launch launch(site);
+  const std::string closure =
+      text("[{}]({}int64_t row_begin, int64_t row_end, int64_t begin, int64_t end) {{ {}; }}",
+           site.kernels.is_large() ? "=" : "&",
+           takes_sums ? text("const int32_t* {}, ", kSumsOfBlock) : "",
+           launch.call(kernel, {"row_begin", "row_end", "begin", "end"}));
+  return launch.at_site("epilogue", closure);
+}
+
+}  // namespace onnxc::codegen
