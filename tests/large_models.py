@@ -141,6 +141,22 @@ def appends(nodes):
 
 
 @kind
+def updates(nodes):
+    """A loop whose every node checks an index and changes the carried tensor in place."""
+    step = 'v{next} = ScatterND <reduction="add"> (v{k}, row, ones)'
+    body = f"""row = Cast <to=7> (flags) last = Loop (three, "", v0)
+        <body = body (i, go, v0) => (go, v{nodes}) {{ {repeated(step, nodes)} }}>"""
+    body = f"flags = Reshape (flag, square) {body} v{nodes + 1} = Identity (last)"
+
+    def reference(x, flag):
+        return x + np.float32(3 * nodes) * (np.arange(len(x)) == flag)[:, None]
+
+    ones = np.ones([1, WIDTH], np.float32)
+    constants = {"three": np.int64(3), "square": np.int64([1, 1]), "ones": ones}
+    return case("updates", body, nodes + 1, reference, **constants)
+
+
+@kind
 def constants(nodes):
     """A long chain that folds into the weights of a product."""
     body = repeated("w{next} = Sub (w{k}, step)", nodes)

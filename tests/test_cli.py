@@ -45,6 +45,7 @@ def fake_compiler(path, action: str) -> str:
         "transpile m.onnx",
         "compile m.onnx",
         "compile m.onnx -o m.txt",
+        'compile m.onnx -o m".cpp',
         "compile m.onnx -o m.cpp --target cuda",
         "compile m.onnx -o m.cu --target cpu",
         "compile m.onnx -o m.cu --cuda-arch hopper",
@@ -125,6 +126,22 @@ class TestCompile:
         (tmp_path / mine).write_text("mine")
         assert mine in onnxc("compile", model, "-o", output, status=1).stderr
         assert (tmp_path / mine).read_text() == "mine"
+
+    @pytest.mark.parametrize(
+        "options", ["--weights external", "--depfile m.onnx", "--depfile ./net.h"]
+    )
+    def test_no_output_replaces_an_input_or_another(self, onnxc, tmp_path, monkeypatch, options):
+        monkeypatch.chdir(tmp_path)
+        onnx.save(
+            biased(), "m.onnx", save_as_external_data=True, location="net.weights", size_threshold=0
+        )
+        before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+        onnxc("compile", "m.onnx", "-o", "net.cpp", *options.split(), status=1)
+        assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+    def test_new_folders_follow_the_umask(self, onnxc, model):
+        onnxc("compile", model, "-o", "new/net.cpp", umask=0o022)
+        assert os.stat("new").st_mode & 0o777 == 0o755
 
     def test_make_reads_the_depfile(self, onnxc, tmp_path, monkeypatch):
         monkeypatch.chdir(tmp_path)

@@ -169,6 +169,13 @@ def test_compiled_at_once(compile_capped, tmp_path, name):
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) < LARGEST_FOLDED + 100_000
 
 
+@pytest.mark.parametrize("name", ["fan_in", "new_sizes"])
+def test_kernels_that_differ_in_constants_share_a_function(onnxc, tmp_path, name):
+    folder = write(large_models.KINDS[name](1200), tmp_path)
+    onnxc("compile", folder / "model.onnx", "-o", tmp_path / "m.cpp")
+    assert (tmp_path / "m.cpp").read_text().count("void kernel") < 100
+
+
 def test_large_graphs(onnxc, tmp_path):
     """Long enough for execute() to be cut into parts, and for wide nodes to work in groups."""
     folders = [write(make(640), tmp_path) for make in large_models.KINDS.values()]

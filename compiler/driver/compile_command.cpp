@@ -64,7 +64,7 @@ bool compile(const CompileRequest& request, Options options) {
   const auto model = codegen::write_model(translation->program, translation->plan, source_name);
 
   protect_unless_generated(folder_of(request.output) + "/" + model.header_name);
-  OutputFiles outputs(folder_of(request.output));
+  OutputFiles outputs(folder_of(request.output), translation->files_read);
   save(model, source_name, [&](const std::string& name) { return outputs.stage(name); });
   if (is_library(request.kind)) {
     protect_unless_generated(folder_of(request.output) + "/" + source_name);
@@ -78,7 +78,10 @@ bool compile(const CompileRequest& request, Options options) {
     }
   }
   if (!request.depfile.empty()) {
-    OutputFiles depfile(folder_of(request.depfile));
+    if (outputs.will_write(request.depfile)) {
+      refuse("the depfile '{}' is another output too", request.depfile);
+    }
+    OutputFiles depfile(folder_of(request.depfile), translation->files_read);
     write_file(depfile.stage(name_of_file(request.depfile)),
                depfile_rule(request.output, translation->files_read));
     depfile.publish();

@@ -54,7 +54,9 @@ void write_file(const std::string& path, FunctionRef<void(Sink)> produce) {
 
 void copy_file(const std::string& from, const std::string& to) { write_file(to, read_file(from)); }
 
-void make_folder(const std::string& path) { check(fs::create_directories(path), "create", path); }
+void make_folder(const std::string& path) {
+  check(fs::create_directories(path, /*IgnoreExisting=*/true, fs::all_all), "create", path);
+}
 
 std::string folder_of(const std::string& path) {
   const llvm::StringRef folder = llvm::sys::path::parent_path(path);
@@ -107,15 +109,24 @@ void ScratchFolder::remove_all_and_die(int signal) {
   std::raise(signal);
 }
 
-OutputFiles::OutputFiles(const std::string& folder) : folder_(folder), staging_(folder) {}
+OutputFiles::OutputFiles(const std::string& folder, std::vector<std::string> inputs)
+    : folder_(folder), inputs_(std::move(inputs)), staging_(folder) {}
 
 std::string OutputFiles::stage(const std::string& name) {
   const std::string target = folder_ + "/" + name;
   if (fs::exists(target) && !fs::is_regular_file(target)) {
     refuse("cannot write '{}': it is not a regular file", target);
   }
+  for (const std::string& input : inputs_) {
+    if (fs::equivalent(input, target)) refuse("this would replace '{}', which is an input", input);
+  }
   names_.push_back(name);
   return staging_ / name;
+}
+
+bool OutputFiles::will_write(const std::string& path) const {
+  return fs::equivalent(folder_of(path), folder_) &&
+         std::ranges::count(names_, name_of_file(path)) > 0;
 }
 
 void OutputFiles::publish() {

@@ -48,14 +48,17 @@ class ScratchFolder {
 // Files that appear together and complete, or not at all.
 class OutputFiles {
  public:
-  explicit OutputFiles(const std::string& folder);
+  // It refuses to replace any of the `inputs`.
+  explicit OutputFiles(const std::string& folder, std::vector<std::string> inputs = {});
 
   // Where to write the file that publish() will move to `name` in the folder.
   std::string stage(const std::string& name);
+  bool will_write(const std::string& path) const;
   void publish();
 
  private:
   std::string folder_;
+  std::vector<std::string> inputs_;
   ScratchFolder staging_;
   std::vector<std::string> names_;
 };

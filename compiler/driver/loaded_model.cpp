@@ -33,13 +33,8 @@ onnxc_value borrow(Data::Kind kind, const std::vector<onnxc_value>& tensors,
 }
 
 ir::Constant copy_tensor(const onnxc_value& value) {
-  const auto type = static_cast<ir::Type>(value.type);
-  const std::vector<int64_t> shape(value.shape, value.shape + value.rank);
-  if (type != ir::kString) return ir::Constant::copy_of(type, shape, value.data);
-  std::vector<std::string> strings(ir::Constant{type, shape}.count());
-  const auto* element = static_cast<const onnxc_string*>(value.data);
-  for (size_t k = 0; k < strings.size(); ++k) strings[k].assign(element[k].data, element[k].size);
-  return ir::Constant::of_strings(shape, std::move(strings));
+  return ir::Constant::copy_of(static_cast<ir::Type>(value.type),
+                               {value.shape, value.shape + value.rank}, value.data);
 }
 
 Data copy(const onnxc_value& value) {

@@ -8,6 +8,7 @@
 #include <set>
 
 #include "compiler/driver/commands.h"
+#include "compiler/driver/files.h"
 #include "compiler/support/error.h"
 
 namespace onnxc::driver {
@@ -159,6 +160,11 @@ void settle_output_kind(const CLI::App& command, CompileRequest& request, Option
   if (found == kinds.end())
     throw CLI::ValidationError("--output", "must end in .cpp, .cu, .so or .a");
   request.kind = found->second;
+  // The source includes itself by name, and #include knows no escapes.
+  if (name_of_file(request.output).find_first_of("\"\\\n\r") != std::string::npos) {
+    throw CLI::ValidationError("--output",
+                               "cannot have a quote, backslash or line break in its name");
+  }
   if (request.kind == OutputKind::kCudaSource && !command.count("--target"))
     options.target = Target::kCuda;
   if (request.kind ==

@@ -74,6 +74,7 @@ uint32_t hash_of(const ExprNode& node) {
   for (const Expr operand : node.operands) mix(operand->id);
   mix(node.constant.integer);
   mix(std::bit_cast<uint64_t>(node.constant.real));
+  if (!node.label.empty()) mix(std::hash<std::string>()(node.label));
   mix(node.value ? node.value->id : 0);
   return static_cast<uint32_t>(hash >> 32);
 }

@@ -81,6 +81,51 @@ class PlaceLimiter {
   std::unordered_map<const Value*, int> places_;  // the buffers that each may lie in, at most
 };
 
+// Which node is the last in a trip to need each tensor.
+class FinalUses {
+ public:
+  explicit FinalUses(Loop& loop) {
+    for (const CarriedValue& carried : loop.values) ++kept_[carried.next];
+    for_each_node(loop.body, [&](Node& node) {
+      const size_t position = positions_.emplace(&node, positions_.size()).first->second;
+      const auto read = [&](const Value* value) {
+        Use& last = last_[value];
+        last = {position, last.position == position ? last.count + 1 : 1};
+      };
+      for_each_operand(node, [&](const Value* value) {
+        read(value);
+        // Views and regions could keep it alive under another name.
+        if (!writes_results(node)) kept_.try_emplace(value);
+      });
+      for_each_expr(node, [&](Expr expr) {
+        std::unordered_set<const Value*> loaded;
+        for (const Expr load : find_all(expr, Kind::kLoad)) loaded.insert(load->value);
+        std::ranges::for_each(loaded, read);
+      });
+    });
+  }
+
+  // Whether `update` is the last to need `operand`, and reads it only where it writes.
+  bool is_final(const Node& update, const Value* operand) const {
+    if (kept_.contains(operand)) return false;
+    if (!last_.contains(operand) || !positions_.contains(&update)) return true;
+    const auto [position, count] = last_.at(operand);
+    return position < positions_.at(&update) || (position == positions_.at(&update) && count == 1);
+  }
+
+  bool is_carried_twice(const Value* next) const { return kept_.at(next) > 1; }
+
+ private:
+  struct Use {
+    size_t position = 0;
+    int count = 0;
+  };
+
+  Positions positions_;
+  std::unordered_map<const Value*, Use> last_;
+  std::unordered_map<const Value*, int> kept_;  // with how many carried values each is the next of
+};
+
 class OwnershipSettler {
  public:
   explicit OwnershipSettler(Program& program) : program_(program), uses_(count_uses(program)) {}
@@ -127,8 +172,9 @@ class OwnershipSettler {
       for (Block* nested : blocks_of(*node)) settle_loops(*nested);
       if (Loop* loop = node->as<Loop>()) {
         const Positions body = positions_in(loop->body);
+        const FinalUses final_uses(*loop);
         for (CarriedValue& carried : loop->values) {
-          if (!update_in_place(*loop, carried, body)) {
+          if (!update_in_place(carried, body, final_uses)) {
             alternate(*loop, carried, body);
             continue;
           }
@@ -143,16 +189,16 @@ class OwnershipSettler {
     }
   }
 
-  bool update_in_place(Loop& loop, const CarriedValue& carried, const Positions& body) {
+  bool update_in_place(const CarriedValue& carried, const Positions& body, const FinalUses& uses) {
     if (carried.next->is_sequence || carried.next == carried.argument ||
-        std::ranges::count(loop.values, carried.next, &CarriedValue::next) > 1) {
+        uses.is_carried_twice(carried.next)) {
       return false;
     }
     std::vector<const Value*> steps = {carried.next};
     while (steps.back() != carried.argument) {
       const Value* step = steps.back();
       const Value* operand = is_free(step, body) ? updated_operand(*step) : nullptr;
-      if (!operand || !is_final_use(loop, *step->producer, operand)) return false;
+      if (!operand || !uses.is_final(*step->producer, operand)) return false;
       steps.push_back(operand);
     }
     result_.in_place.insert(steps.begin(), steps.end());
@@ -192,18 +238,7 @@ Value* owner_of(Value* value) {
 }
 
 bool is_final_use(Loop& loop, const Node& update, const Value* operand) {
-  bool needed = std::ranges::any_of(loop.values, [&](const auto& x) { return x.next == operand; });
-  bool passed = false;
-  for_each_node(loop.body, [&](Node& node) {
-    int uses = 0;
-    for_each_operand(node, [&](const Value* value) { uses += value == operand; });
-    // Views and regions could keep it alive under another name.
-    needed |= uses > 0 && !writes_results(node);
-    for_each_expr(node, [&](Expr expr) { uses += !loads_of(expr, operand).empty(); });
-    needed |= &node == &update ? uses > 1 : passed && uses > 0;
-    passed |= &node == &update;
-  });
-  return !needed;
+  return FinalUses(loop).is_final(update, operand);
 }
 
 Compute copy_of(Value* source, Value* output) {
