@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <deque>
 #include <limits>
+#include <string>
 #include <unordered_map>
 
 #include "compiler/frontend/tables.h"
@@ -95,12 +95,23 @@ class Packer {
     for (const Forest::Test& test : forest.tests) steps_.push_back(steps_of<T>(test));
     measure_tests();
     for (const Link root : forest.roots) add_tree(root);
+    votes.resize(votes.size() + kVotesAtOnce - 1);
   }
 
   std::vector<PackedTree> trees;
   std::vector<PackedNode<T>> nodes;
   std::vector<uint32_t> vote_offsets;  // by node
   std::vector<T> votes;
+
+  // Shallow leaves take most samples, so this is a little more than a balanced tree's.
+  int64_t usual_depth() const {
+    int64_t total = 0;
+    for (size_t k = 0; k < trees.size(); ++k) {
+      const size_t end = k + 1 < trees.size() ? trees[k + 1].root : nodes.size();
+      total += std::min<int64_t>(trees[k].depth, std::bit_width(end - trees[k].root));
+    }
+    return std::lround(static_cast<double>(total) / std::max<double>(trees.size(), 1));
+  }
 
  private:
   // The node to fill in for a leaf, or for the thresholds [begin, end) of a test.
@@ -145,7 +156,7 @@ class Packer {
     if (ready.size() != count) refuse("a tree has a cycle");
   }
 
-  // Breadth first, so that the nodes that most samples visit lie together.
+  // Depth first, and the deeper side first, so that a walk touches few cache lines.
   void add_tree(Link root) {
     const Reach reach = reach_of(root);
     if (reach.end_target == 0) return;
@@ -153,9 +164,9 @@ class Packer {
                      static_cast<uint32_t>(reach.first_target),
                      static_cast<uint32_t>(reach.end_target - reach.first_target)});
     std::unordered_map<int64_t, size_t> first_node_of_test;
-    for (std::deque<Pending> queue = {{trees.back().root, root}}; !queue.empty();
-         queue.pop_front()) {
-      Pending pending = queue.front();
+    for (std::vector<Pending> stack = {{trees.back().root, root}}; !stack.empty();) {
+      Pending pending = stack.back();
+      stack.pop_back();
       if (pending.link.is_leaf) {
         set_leaf(pending.node, forest_.leaves[pending.link.index]);
         continue;
@@ -167,11 +178,11 @@ class Packer {
         if (!is_new) continue;
         pending.end = steps_[pending.link.index].thresholds.size();
       }
-      set_test(pending, queue);
+      set_test(pending, stack);
     }
   }
 
-  void set_test(const Pending& pending, std::deque<Pending>& queue) {
+  void set_test(const Pending& pending, std::vector<Pending>& stack) {
     const Forest::Test& test = forest_.tests[pending.link.index];
     const TestSteps<T>& steps = steps_[pending.link.index];
     const size_t middle = (pending.begin + pending.end) / 2;
@@ -181,19 +192,26 @@ class Packer {
       if (begin < end) return {node, pending.link, begin, end};
       return {node, steps.outcome(begin) ? test.if_true : test.if_false};
     };
-    queue.push_back(child(children, pending.begin, middle));
-    queue.push_back(child(children + 1, middle + 1, pending.end));
+    Pending first = child(children, pending.begin, middle);
+    Pending second = child(children + 1, middle + 1, pending.end);
+    if (reach_of(first.link).depth < reach_of(second.link).depth) std::swap(first, second);
+    stack.insert(stack.end(), {second, first});
   }
 
   void set_leaf(size_t node, const std::vector<Forest::Vote>& leaf) {
     const PackedTree& tree = trees.back();
     const TreeAggregate aggregate = packed_aggregate(forest_.aggregate);
     nodes[node] = PackedNode<T>::leaf(static_cast<uint32_t>(node));
-    const uint32_t offset = vote_offsets[node] = grow(votes, tree.targets, no_vote<T>(aggregate));
+    const uint32_t offset = grow(votes, tree.targets, no_vote<T>(aggregate));
     for (const Forest::Vote& vote : leaf) {
       T& slot = votes[offset + vote.target - tree.first_target];
       slot = add_vote(aggregate, slot, static_cast<T>(vote.weight));
     }
+    // The leaves of a fully grown classifier have only as many kinds of vote as there are classes.
+    const std::string bytes(reinterpret_cast<const char*>(&votes[offset]),
+                            tree.targets * sizeof(T));
+    vote_offsets[node] = offset_of_votes_.try_emplace(bytes, offset).first->second;
+    if (vote_offsets[node] != offset) votes.resize(offset);
   }
 
   uint32_t add_nodes(size_t count) {
@@ -213,6 +231,7 @@ class Packer {
   const Forest& forest_;
   std::vector<TestSteps<T>> steps_;
   std::vector<Reach> reaches_;
+  std::unordered_map<std::string, uint32_t> offset_of_votes_;
 };
 
 template <class Record>
@@ -229,6 +248,7 @@ Tensor call_kernel(const Forest& forest, Tensor samples) {
   CallBuilder call("trees", "evaluate_trees", {type});
   call.input("samples", samples).scalar("count", samples.dim(0)).scalar("features", samples.dim(1));
   call.input("trees", bytes_of(packed.trees)).scalar("tree_count", std::ssize(packed.trees));
+  call.scalar("usual_depth", packed.usual_depth());
   call.input("nodes", bytes_of(packed.nodes));
   call.input("vote_offsets", table_of(kUInt32, packed.vote_offsets));
   call.input("votes", table_of(type, packed.votes));

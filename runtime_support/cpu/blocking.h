@@ -63,12 +63,13 @@ template <class Body>
 void for_each_part(Context& host, const Partition& p, const Body& body) {
   constexpr int64_t kOwnRows = 8 * kTileRows;
   if (p.batches == 0 || p.rows == 0 || p.columns == 0) return;
-  if (host.threads() == 1 && p.batches == 1 && p.rows <= p.block_rows) {
+  // Few rows are bound by reading b, which takes as long as a whole tile.
+  const int64_t charged_rows = p.batches * std::max(p.rows, kTileRows);
+  if (p.batches == 1 && p.rows <= p.block_rows &&
+      (host.threads() == 1 || charged_rows * p.columns * p.depth < 2 * kThreadWork)) {
     return body(Part{0, 0, p.rows, 0, p.columns});
   }
-  // Few rows are bound by reading b, which takes as long as a whole tile.
-  const int64_t worthwhile =
-      p.batches * std::max(p.rows, kTileRows) / grain_for(p.columns * p.depth);
+  const int64_t worthwhile = charged_rows / grain_for(p.columns * p.depth);
   const int64_t threads = std::clamp<int64_t>(worthwhile, 1, host.threads());
   const int64_t strips = ceil_div(p.columns, kStrip);
   const int64_t ways = std::clamp(p.rows / (strips < threads ? kTileRows : kOwnRows), int64_t{1},

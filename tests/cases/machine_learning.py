@@ -1,6 +1,7 @@
 """The parts of ai.onnx.ml that scikit-learn's converters do not reach."""
 
 import operator
+from functools import partial
 
 import numpy as np
 from onnx import helper, numpy_helper
@@ -29,15 +30,15 @@ def tensor(values, dtype=np.float64):
 class Forest:
     """Random trees in TreeEnsemble's terms: a link is (is_leaf, index)."""
 
-    def __init__(self, rng, trees, mode_count):
-        self.rng, self.mode_count = rng, mode_count
+    def __init__(self, rng, trees, mode_count, targets=TARGETS):
+        self.rng, self.mode_count, self.targets = rng, mode_count, targets
         self.tests, self.leaves = [], []
         self.roots = [self.grow(0) for _ in range(trees)]
 
     def grow(self, depth):
         rng = self.rng
         if depth > 0 and rng.random() < depth / 6:
-            self.leaves.append((int(rng.integers(TARGETS)), rng.integers(-8, 9) / 8))
+            self.leaves.append((int(rng.integers(self.targets)), rng.integers(-8, 9) / 8))
             return True, len(self.leaves) - 1
         links = self.grow(depth + 1), self.grow(depth + 1)
         mode, feature, nan = (int(rng.integers(end)) for end in (self.mode_count, FEATURES, 2))
@@ -53,7 +54,7 @@ class Forest:
         return self.leaves[link[1]]
 
     def scores(self, x, aggregate):
-        result = np.zeros((len(x), TARGETS))
+        result = np.zeros((len(x), self.targets))
         for row, sample in zip(result, x, strict=True):
             votes = [self.vote(root, sample) for root in self.roots]
             for target in {target for target, _ in votes}:
@@ -64,7 +65,7 @@ class Forest:
         modes, features, nans, values, if_true, if_false = zip(*self.tests, strict=True)
         members = [[*sets, np.nan] for mode, sets in zip(modes, values, strict=True) if mode == 6]
         return {
-            "n_targets": TARGETS,
+            "n_targets": self.targets,
             "tree_roots": [index for _, index in self.roots],
             "nodes_modes": tensor(modes, np.uint8),
             "nodes_featureids": features,
@@ -139,6 +140,10 @@ def tree_ensembles(rng):
             post_transform=k,
             **forest.attributes(np.float64),
         )
+    for targets in 1, 6:
+        forest = Forest(rng, 140, len(MODES) + 1, targets)
+        scores = partial(forest.scores, aggregate=sum)
+        g.check("TreeEnsemble", [x], scores, domain=ML, **forest.attributes(np.float64))
     yield finish(g, "tree_ensembles", 5)
 
 

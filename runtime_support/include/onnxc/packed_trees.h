@@ -14,6 +14,9 @@ struct PackedNode {
   uint32_t feature;
   uint32_t children;
 
+  uint32_t next(const T* sample) const { return children + !(sample[feature] <= threshold); }
+  bool is_leaf_at(uint32_t position) const { return children + 1 == position; }
+
   // Every sample goes from a leaf to the leaf itself.
   static PackedNode leaf(uint32_t position) {
     return {std::numeric_limits<T>::quiet_NaN(), 0, position - 1};
@@ -27,6 +30,9 @@ struct PackedTree {
   uint32_t first_target;
   uint32_t targets;
 };
+
+// So many votes can be read from any vote on: the table is padded.
+inline constexpr uint32_t kVotesAtOnce = 4;
 
 enum class TreeAggregate { kSum, kMin, kMax };
 

@@ -12,6 +12,7 @@ struct TreeParameters {
   int64_t features;
   const uint8_t* trees;  // PackedTree[tree_count]
   int64_t tree_count;
+  int64_t usual_depth;           // of a leaf; it affects only speed
   const uint8_t* nodes;          // PackedNode<T>[]
   const uint32_t* vote_offsets;  // for each node that is a leaf, where its votes start
   const T* votes;
