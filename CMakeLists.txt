@@ -1,10 +1,15 @@
 cmake_minimum_required(VERSION 3.25)
-project(onnxc VERSION 0.1.0 LANGUAGES CXX)
+file(STRINGS runtime_support/include/onnxc/version.h version REGEX "^#define ONNXC_VERSION_")
+list(TRANSFORM version REPLACE ".* " "")
+list(JOIN version . version)
+project(onnxc VERSION ${version} LANGUAGES CXX)
 
 if(NOT PROJECT_IS_TOP_LEVEL)
   include(cmake/subproject.cmake)
   return()
 endif()
+
+set_property(DIRECTORY APPEND PROPERTY CMAKE_CONFIGURE_DEPENDS runtime_support/include/onnxc/version.h)
 
 set(CMAKE_CXX_STANDARD 20)
 set(CMAKE_CXX_STANDARD_REQUIRED ON)

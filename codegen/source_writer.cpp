@@ -9,6 +9,7 @@
 #include "codegen/port_writer.h"
 #include "codegen/templates.h"
 #include "codegen/writer.h"
+#include "onnxc/version.h"
 #include "onnxc/weights_format.h"
 
 namespace onnxc::codegen {
@@ -151,9 +152,12 @@ class ModelWriter {
           "each_isa.cpp",
           {{"NAME", name_}, {"VECTOR_KERNELS", execute_.vector_kernels}, {"BODY", body}});
     }
-    return fill_template(
-        "source.cpp",
-        {{"NAME", name_}, {"INCLUDES", includes_of(program_.options, execute_)}, {"BODY", body}});
+    return fill_template("source.cpp", {{"NAME", name_},
+                                        {"MAJOR", std::to_string(ONNXC_VERSION_MAJOR)},
+                                        {"MINOR", std::to_string(ONNXC_VERSION_MINOR)},
+                                        {"PATCH", std::to_string(ONNXC_VERSION_PATCH)},
+                                        {"INCLUDES", includes_of(program_.options, execute_)},
+                                        {"BODY", body}});
   }
 
   const ir::Program& program_;

@@ -3,7 +3,7 @@
 #include "core/session.h"
 #include "onnxc/definition.h"
 
-namespace onnxc::abi {
+namespace onnxc::abi::inline ONNXC_RELEASE_NAME {
 
 int create(const Definition& definition, const onnxc_options* options, onnxc_model** model) {
   if (model == nullptr) return ONNXC_INVALID_ARGUMENT;
@@ -36,4 +36,4 @@ size_t profile(const onnxc_model* model, const onnxc_profile_entry** entries) {
   return model != nullptr ? model->profile_entries(entries) : 0;
 }
 
-}  // namespace onnxc::abi
+}  // namespace onnxc::abi::inline ONNXC_RELEASE_NAME

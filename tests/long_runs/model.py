@@ -43,7 +43,7 @@ GROWING = """
     rows = Flatten <axis=2> (stacked)
     growing = Concat <axis=0> (joined, rows)"""
 
-# Kernels that use the model's threads and workspace.
+# Kernels that use the model's threads and workspace, one of them on the input itself.
 LAYERS = """
     steps = Unsqueeze (x, one)
     states = LSTM <hidden_size=16> (steps, gates, gates)
@@ -51,7 +51,11 @@ LAYERS = """
     columns = Transpose (flat)
     scores = MatMul (flat, columns)
     weights = Softmax (scores)
-    mixed = MatMul (weights, x)
+    pairs = Sub (steps, x)
+    gaps = ReduceL1 <keepdims=0> (pairs, last)
+    near = Div (gaps, many)
+    shares = Add (weights, near)
+    mixed = MatMul (shares, x)
     layers, places = TopK <axis=0> (mixed, one)"""
 
 GRAPH = f"""g (int64 task, int64 trips, float[n,16] x) => (float[?,16] y) {{
@@ -70,7 +74,15 @@ GRAPH = f"""g (int64 task, int64 trips, float[n,16] x) => (float[?,16] y) {{
 def write_source(onnxc: Onnxc, folder: Path) -> Path:
     rng = np.random.default_rng(0)
     integers = {"nought": 0, "unit": 1, "two": 2, "zero": [0], "one": [1], "first_row": [[0]]}
-    model = parse(21, GRAPH, w=uniform(rng, 16, 16), gates=uniform(rng, 1, 64, 16), **integers)
+    model = parse(
+        21,
+        GRAPH,
+        last=[-1],
+        many=np.float32(4096),
+        w=uniform(rng, 16, 16),
+        gates=uniform(rng, 1, 64, 16),
+        **integers,
+    )
     onnx.save(model, folder / "tasks.onnx")
     onnxc("compile", folder / "tasks.onnx", "-o", folder / "tasks.cpp")
     return folder / "tasks.cpp"

@@ -67,6 +67,22 @@ def test_external_weights_are_checked(prefix, installed, tmp_path):
         assert report.startswith("5 ") and fault in report
 
 
+def test_another_release_s_runtime_is_an_error(prefix, installed, tmp_path):
+    generate_lookup(installed, tmp_path, "inline")
+    source, header = tmp_path / "lookup.cpp", tmp_path / "onnxc/version.h"
+    header.parent.mkdir()
+    header.write_text(
+        (prefix / "include/onnxc/version.h").read_text().replace("MAJOR ", "MAJOR 9", 1)
+    )
+    build = "c++", "-std=c++20", "-I", prefix / "include", source, tmp_path / "main.cpp"
+    build += prefix / "lib/libonnxc_runtime.a", "-iquote", tmp_path
+    assert "the runtime is another release's" in run(*build, status=1, cwd=tmp_path)
+
+    # That release's source and headers, with this one's library.
+    source.write_text(source.read_text().replace("MAJOR != ", "MAJOR != 9"))
+    assert "undefined reference to `onnxc::abi::release_9" in run(*build, status=1, cwd=tmp_path)
+
+
 NAMES = {
     "a.b": "a_b_2",
     "a_b": "a_b",

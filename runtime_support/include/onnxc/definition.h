@@ -4,6 +4,7 @@
 #include "onnxc/backend.h"
 #include "onnxc/c_api.h"
 #include "onnxc/context.h"
+#include "onnxc/version.h"
 
 namespace onnxc {
 
@@ -27,6 +28,7 @@ struct Definition {
 
 // The C ABI's functions; see onnxc/c_api.h.
 namespace abi {
+inline namespace ONNXC_RELEASE_NAME {
 
 int create(const Definition& definition, const onnxc_options* options, onnxc_model** model);
 void destroy(onnxc_model* model);
@@ -36,5 +38,6 @@ const char* error(const onnxc_model* model);
 void cancel(onnxc_model* model);
 size_t profile(const onnxc_model* model, const onnxc_profile_entry** entries);
 
+}  // namespace ONNXC_RELEASE_NAME
 }  // namespace abi
 }  // namespace onnxc
