@@ -70,6 +70,7 @@ void Sequence::take(Sequence& other) {
   if (this == &other) return;
   clear();
   elements_.swap(other.elements_);
+  std::swap(first_, other.first_);
   std::swap(size_, other.size_);
   std::swap(open_, other.open_);
 }
@@ -81,7 +82,7 @@ void Sequence::clear() {
     SequencePool::release(run->chunk, next - run);
     run = next;
   }
-  size_ = 0;
+  first_ = size_ = 0;
   SequencePool::release(std::exchange(open_, nullptr));
 }
 
@@ -111,11 +112,19 @@ void* Sequence::append_many(int64_t count, size_t element_bytes, const int64_t* 
 
 void* Sequence::insert(int64_t position, size_t element_bytes, const int64_t* shape, int rank) {
   void* const data = append(element_bytes, shape, rank);
-  Element* const last = make_room(0) - 1;
-  const Element added = *last;
-  Element* const place = last - (size_ - 1 - position);
-  std::move_backward(place, last, last + 1);
-  *place = added;
+  if (position == size_ - 1) return data;
+  const Element added = end()[-1];
+  if (position < size_ / 2) {
+    if (first_ == 0) {
+      make_room(size_);
+      move_to(size_);
+    }
+    std::shift_left(slots() + first_ - 1, slots() + first_ + position, 1);
+    --first_;
+  } else {
+    std::shift_right(slots() + first_ + position, slots() + first_ + size_, 1);
+  }
+  slots()[first_ + position] = added;
   return data;
 }
 
@@ -133,9 +142,14 @@ void Sequence::append_borrowed(const void* data, size_t element_bytes, const int
 }
 
 void Sequence::erase(int64_t position) {
-  Element* const elements = static_cast<Element*>(elements_.data());
+  Element* const elements = slots() + first_;
   SequencePool::release(elements[position].chunk);
-  std::move(elements + position + 1, elements + size_, elements + position);
+  if (position < size_ / 2) {
+    std::shift_right(elements, elements + position + 1, 1);
+    ++first_;
+  } else {
+    std::shift_left(elements + position, elements + size_, 1);
+  }
   --size_;
 }
 
@@ -144,9 +158,17 @@ void Sequence::reserve(size_t bytes) {
 }
 
 Sequence::Element* Sequence::make_room(int64_t count) {
-  void* const elements = elements_.reserve(checked_bytes(sizeof(Element), {size_ + count}),
-                                           kHostMemory, size_ * sizeof(Element));
-  return static_cast<Element*>(elements) + size_;
+  if (first_ > 2 * size_) move_to(0);  // or a queue would creep through memory
+  const int64_t used = first_ + size_;
+  elements_.reserve(checked_bytes(sizeof(Element), {used + count}), kHostMemory,
+                    used * sizeof(Element));
+  return slots() + used;
+}
+
+// The new slots and the old do not overlap.
+void Sequence::move_to(int64_t first) {
+  std::copy(begin(), end(), slots() + first);
+  first_ = first;
 }
 
 const int64_t* Sequence::keep_shape(const int64_t* shape, int rank) {

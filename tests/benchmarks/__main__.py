@@ -6,6 +6,7 @@ import os
 import shutil
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
 from tests.benchmarks import report, suites, timing
@@ -74,6 +75,10 @@ def measure(
             n: timing.compare(runtimes, case, n, tolerance, settings) for n in arguments.threads
         }
         rows.append(report.Row(name, product, results))
+        if name in suites.SCALING:
+            rotated = replace(settings, copies=suites.copies_for_equal_memory(name))
+            threads = min(arguments.threads)
+            rows[-1].rotated = timing.compare(runtimes, case, threads, tolerance, rotated)["onnxc"]
         for runtime, result in results[arguments.threads[0]].items():
             if isinstance(result, timing.Unfit):
                 note(f"  not timed on {runtime}: {str(result)[:200]}")

@@ -1,5 +1,6 @@
 """Results as Markdown tables and a chart."""
 
+import math
 import re
 import statistics
 from collections.abc import Iterable
@@ -19,6 +20,7 @@ class Row:
     name: str
     product: Product
     by_threads: dict[int, dict[str, Measurement | Unfit]]
+    rotated: Measurement | Unfit | None = None  # onnxc's, over several copies of the tensors
 
     def measured(self, threads: int) -> dict[str, Measurement]:
         results = self.by_threads[threads]
@@ -81,14 +83,17 @@ def cost_table(rows: list[Row]) -> str:
 
 def scaling_table(rows: list[Row]) -> str:
     lines = []
-    previous: dict[str, float] = {}
+    previous: dict[tuple[str, int], float] = {}
     for row in rows:
         model, length = row.name.rsplit("_n", 1)
-        if ours := row.measured(min(row.by_threads)).get("onnxc"):
-            growth = ours.microseconds / previous[model] if model in previous else None
-            lines.append([model, f"{int(length):,}", number(ours.microseconds), number(growth)])
-            previous[model] = ours.microseconds
-    return table(["Model", "Elements", "Microseconds", "Over the row above"], lines)
+        lines.append([model, f"{int(length):,}"])
+        for method, ours in enumerate([row.rotated, row.by_threads[min(row.by_threads)]["onnxc"]]):
+            time = ours.microseconds if isinstance(ours, Measurement) else math.nan
+            before = previous.get((model, method))
+            lines[-1] += [number(time), number(before and time / before)]
+            previous[model, method] = time
+    header = ["Equal memory, µs", "Growth", "Same tensors, µs", "Growth"]
+    return table(["Model", "Elements", *header], lines)
 
 
 def setting(precision: str) -> str:

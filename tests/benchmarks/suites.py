@@ -57,6 +57,11 @@ SUITES = {
 }
 
 
+def copies_for_equal_memory(name: str) -> int:
+    """As many as make each length of a scaling model go through the same amount of memory."""
+    return 2 * max(LENGTHS) // int(name.rsplit("_n", 1)[1])
+
+
 def tolerance_for(name: str, precision: str) -> float:
     """The relative L2 error beyond which a result is wrong, and is not timed."""
     return 1e-4 if precision == "fp32" and "quantized" not in name else 0.1

@@ -35,6 +35,7 @@ class Settings:
     precision: str
     rounds: int
     seconds_per_round: float
+    copies: int = 1  # of the model and its tensors, which take turns
 
 
 def read_tensors(case: Path, kind: str, run: int = 0) -> list[np.ndarray]:
@@ -68,9 +69,11 @@ def worst_error(case: Path) -> float:
 class Runner:
     """A process of runners/main.cpp. It is stopped between turns, so its threads cannot spin."""
 
-    def __init__(self, program: Path, case: Path, threads: int, precision: str, stack: ExitStack):
-        command = [program, case / "model.onnx", str(threads), precision, case / "output"]
-        command += input_arguments(case)
+    def __init__(
+        self, program: Path, case: Path, threads: int, settings: Settings, stack: ExitStack
+    ):
+        command = [program, case / "model.onnx", str(threads), str(settings.copies)]
+        command += [settings.precision, case / "output", *input_arguments(case)]
         start = time.perf_counter()
         pipe = subprocess.PIPE
         self.process = subprocess.Popen(command, stdin=pipe, stdout=pipe, stderr=pipe, text=True)
@@ -105,7 +108,7 @@ def compare(
     with ExitStack() as stack:
         for name, program in programs.items():
             try:
-                runner = Runner(program, case, threads, settings.precision, stack)
+                runner = Runner(program, case, threads, settings, stack)
                 if not runner.measurement.error <= tolerance:
                     raise Unfit(f"the relative L2 error is {runner.measurement.error:.2g}")
                 runners.append(runner)

@@ -58,6 +58,7 @@ class SequencePool {
 // A list of immutable tensors, which copies of it share. Their element type is fixed at compile
 // time, so it is a parameter of the calls that need it. Positions are not checked here.
 // Tensors that are appended one after the other lie next to each other, except where a chunk ends.
+// Inserting and erasing at either end take amortised constant time.
 class Sequence {
  public:
   struct Element {
@@ -85,7 +86,7 @@ class Sequence {
 
   int64_t size() const { return size_; }
   const Element& operator[](int64_t position) const { return begin()[position]; }
-  const Element* begin() const { return static_cast<const Element*>(elements_.data()); }
+  const Element* begin() const { return static_cast<const Element*>(elements_.data()) + first_; }
   const Element* end() const { return begin() + size_; }
   const MemorySpace& space() const { return pool_->space(); }
 
@@ -108,12 +109,15 @@ class Sequence {
   void reserve(size_t bytes);
 
  private:
+  Element* slots() const { return static_cast<Element*>(elements_.data()); }
   Element* make_room(int64_t count);
+  void move_to(int64_t first);
   const int64_t* keep_shape(const int64_t* shape, int rank);
   void open_chunk(size_t bytes);
 
   SequencePool* pool_;
   Buffer elements_;
+  int64_t first_ = 0;  // free slots before the elements
   int64_t size_ = 0;
   SequencePool::Chunk* open_ = nullptr;  // where appends go; copies share it
 };

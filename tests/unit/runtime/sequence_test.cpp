@@ -2,6 +2,7 @@
 
 #include <gtest/gtest.h>
 
+#include <random>
 #include <vector>
 
 namespace onnxc {
@@ -44,6 +45,39 @@ TEST_F(SequenceTest, InsertsAndErasesAnywhere) {
   EXPECT_EQ(a_[1].rank, 0);
   EXPECT_EQ(a_[2].shape[0], 5);
   EXPECT_EQ(a_[2].bytes, 20);
+}
+
+TEST_F(SequenceTest, ChangesAtBothEndsMatchAVector) {
+  std::mt19937 random(1);
+  std::vector<int> expected;
+  for (int i = 0; i < 4000; ++i) {
+    const bool grows = expected.empty() || random() % 10 < (i / 200 % 2 == 0 ? 8U : 2U);
+    const size_t last = expected.size() - (grows ? 0 : 1);
+    const size_t choices[] = {0, last, random() % (last + 1)};
+    const auto position = static_cast<int64_t>(choices[random() % 3]);
+    if (grows) {
+      *static_cast<int*>(a_.insert(position, sizeof(int), nullptr, 0)) = i;
+      expected.insert(expected.begin() + position, i);
+    } else {
+      a_.erase(position);
+      expected.erase(expected.begin() + position);
+    }
+    b_.take(a_);
+    a_.take(b_);
+    ASSERT_EQ(firsts(a_), expected) << "change " << i;
+  }
+}
+
+TEST_F(SequenceTest, ChangesAtTheFrontMoveFewElements) {
+  int64_t moved = 0;
+  const auto count_moves = [&](const auto& change) {
+    const Sequence::Element* const end = a_.end();
+    change();
+    if (a_.end() != end) moved += a_.size();
+  };
+  for (int i = 0; i < 1000; ++i) count_moves([&] { a_.insert(0, sizeof(int), nullptr, 0); });
+  for (int i = 0; i < 1000; ++i) count_moves([&] { a_.erase(0); });
+  EXPECT_LE(moved, 5000);
 }
 
 TEST_F(SequenceTest, CopiesShareTensorsButChangeApart) {
