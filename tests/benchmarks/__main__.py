@@ -75,9 +75,14 @@ def measure(
             n: timing.compare(runtimes, case, n, tolerance, settings) for n in arguments.threads
         }
         rows.append(report.Row(name, product, results))
+        threads = min(arguments.threads)
+        if name in suites.SUITES["workloads"] and "workloads" in arguments.names:
+            for runtime, result in rows[-1].measured(threads).items():
+                result.start_seconds = timing.median_start(
+                    runtimes[runtime], case, threads, settings
+                )
         if name in suites.SCALING:
             rotated = replace(settings, copies=suites.copies_for_equal_memory(name))
-            threads = min(arguments.threads)
             rows[-1].rotated = timing.compare(runtimes, case, threads, tolerance, rotated)["onnxc"]
         for runtime, result in results[arguments.threads[0]].items():
             if isinstance(result, timing.Unfit):

@@ -13,6 +13,8 @@ import numpy as np
 import onnx
 from onnx import helper, numpy_helper
 
+STARTS = 5
+
 
 class Unfit(Exception):
     """The runtime cannot run the model, or gets it wrong."""
@@ -98,6 +100,18 @@ class Runner:
         print(seconds, file=self.process.stdin, flush=True)
         self.measurement.rounds.append(float(self.read_line()))
         self.process.send_signal(signal.SIGSTOP)
+
+
+def median_start(program: Path, case: Path, threads: int, settings: Settings) -> float:
+    """One start says little: it can wait for the system to find free memory."""
+    with ExitStack() as stack:
+        seconds = []
+        for _ in range(STARTS):
+            seconds.append(
+                Runner(program, case, threads, settings, stack).measurement.start_seconds
+            )
+            stack.close()
+    return statistics.median(seconds)
 
 
 def compare(
