@@ -5,6 +5,7 @@
 #include "codegen/cpu_printer.h"
 #include "codegen/kernel.h"
 #include "codegen/lanes.h"
+#include "codegen/row_gathers.h"
 #include "codegen/vector_printer.h"
 #include "compiler/ir/shared_term.h"
 #include "compiler/ir/tensor_ops.h"
@@ -75,6 +76,7 @@ class CpuSchedule {
     transposes_ = Program::current().options.target == Target::kCpu && arrange_transpose(nest_);
     keep_shared_term();
     values_ = transposes_ ? Exprs{nest_.value} : unroll_short_rows(nest_);
+    if (values_.size() == 1) take_rows_together();
     announce();
     for (const Expr extent : extents_of(nest_.loops)) {
       if (extent->bounds.low <= 0) body_.line("if ({} <= 0) return;", printer_.print(extent));
@@ -119,8 +121,17 @@ class CpuSchedule {
 
  private:
   void announce() {
-    for (const Expr expr : joined({nest_.condition, nest_.offset}, values_))
+    for (const Expr expr : joined(joined({nest_.condition, nest_.offset}, values_), row_offsets_))
       printer_.will_print(expr);
+  }
+
+  void take_rows_together() {
+    const std::vector<Store> stores = gather_rows_together(nest_);
+    if (!stores.empty()) values_.clear();
+    for (const auto& [offset, value] : stores) {
+      row_offsets_.push_back(offset);
+      values_.push_back(value);
+    }
   }
 
   // The output row holds a costly term, such as softmax's exponential, between its two uses.
@@ -190,6 +201,7 @@ class CpuSchedule {
   }
 
   void emit_loops(size_t level) {
+    if (level == nest_.loops.size() && stores_blindly()) return emit_blind_store();
     if (level == nest_.loops.size()) return emit_if(nest_.condition, [&] { emit_stores(values_); });
     const Expr variable = nest_.loops[level];
     const Range range = ranges_[variable];
@@ -200,7 +212,7 @@ class CpuSchedule {
       return printer_.loop(variable, [&] { emit_loops(level + 1); }, range.begin, range.end);
     }
     emit_if(nest_.condition, [&] {
-      printer_.hoist(nest_.offset, true);
+      for (const Expr offset : joined({nest_.offset}, row_offsets_)) printer_.hoist(offset, true);
       emit_versions(values_, range);
     });
   }
@@ -213,10 +225,30 @@ class CpuSchedule {
   }
 
   void emit_stores(const Exprs& values) {
+    if (!row_offsets_.empty()) {
+      for (const Expr select : selects_by_condition(values)) printer_.name(select);
+    }
     for (int k = 0; k < std::ssize(values); ++k) {
       const std::string element = printer_.print(values[k]);
-      body_.line("out[{}] = {};", printer_.print(nest_.offset + k), element);
+      body_.line("out[{}] = {};",
+                 printer_.print(row_offsets_.empty() ? nest_.offset + k : row_offsets_[k]),
+                 element);
     }
+  }
+
+  // A branch on data is often mispredicted, as when NonZero compacts its positions.
+  bool stores_blindly() const {
+    return nest_.condition->has_load && !nest_.value->has_load && is_harmless(nest_.value) &&
+           nest_.offset->kind == Kind::kLoad && is_harmless(nest_.offset);
+  }
+
+  void emit_blind_store() {
+    const std::string condition = printer_.print(nest_.condition);
+    const std::string address = printer_.address(nest_.output, nest_.offset);
+    const std::string value = printer_.print(nest_.value);
+    body_.line("{} unwanted;", cpp_type(nest_.output->type));
+    body_.line("{}* const places[] = {{&unwanted, {}}};", cpp_type(nest_.output->type), address);
+    body_.line("*places[{}] = {};", condition, value);
   }
 
   // Cuts the innermost loop where padding or a concatenation changes its source, so that each
@@ -268,8 +300,8 @@ class CpuSchedule {
     const Expr value = values[0];
     const bool interleaves = values.size() > 1;
     const bool contiguous = is_contiguous(nest_.offset, variable);
-    if (contiguous && is_long_copy(value)) return emit_copy(value, range);
-    if (!(contiguous || interleaves) || prefers_reduction_lanes(value) ||
+    if (contiguous && !interleaves && is_long_copy(value)) return emit_copy(value, range);
+    if (!(contiguous || interleaves) || !row_offsets_.empty() || prefers_reduction_lanes(value) ||
         !std::ranges::all_of(values, [&](Expr x) { return worth_vectorizing(x, variable); })) {
       return printer_.loop(variable, [&] { emit_stores(values); }, range.begin, range.end);
     }
@@ -304,7 +336,9 @@ class CpuSchedule {
   bool is_long_copy(Expr value) const {
     const Expr variable = nest_.loops.back();
     if (value->kind != Kind::kLoad || value->value == nest_.output) return false;
-    return is_contiguous(offset_of(value), variable) && estimate(extent_of(variable)) >= 16;
+    // Vectors copy a short row of floats sooner than a call or a string instruction starts.
+    const double least = worth_vectorizing(value, variable) && value.type() == kFloat32 ? 256 : 16;
+    return is_contiguous(offset_of(value), variable) && estimate(extent_of(variable)) >= least;
   }
 
   void emit_copy(Expr load, const Range& range) {
@@ -336,8 +370,9 @@ class CpuSchedule {
 
   LoopNest nest_;
   KernelParameters parameters_;
-  Exprs values_;  // the consecutive elements that one trip of the innermost loop stores
-  Shape rows_;    // the extents of the loops that threads divide
+  Exprs values_;       // the consecutive elements that one trip of the innermost loop stores
+  Exprs row_offsets_;  // their places, if they are in several rows instead
+  Shape rows_;         // the extents of the loops that threads divide
   bool transposes_ = false;
   Writer body_;
   CpuPrinter printer_{body_, parameters_};

@@ -32,22 +32,31 @@ bool has_vector_form(Expr expr) {
                 kErf, kTanh, kSin,   kCos,  kAtan,  kAsin, kAcos, kAdd,   kSub, kMul,   kDiv});
 }
 
-// Whether evaluating it where a select did not choose it would do no harm.
-bool is_harmless(Expr expr) {
-  return !expr->has_check && std::ranges::all_of(find_all(expr, Kind::kLoad), [](Expr load) {
-    const Expr offset = offset_of(load);
-    return proven(0 <= offset && offset < product(load->value->shape));
-  });
-}
-
 bool is_whole(Expr x) {
   if (const auto known = x.as_real()) return *known == std::floor(*known);
   if (x->kind == Kind::kCast) return is_integer(x->operands[0].type());
   return is_apply(x, kRound) || (is_apply(x, kAdd) && std::ranges::all_of(x->operands, is_whole));
 }
 
+// Whether a float is always one of some integers that it holds exactly, as a position is.
+bool is_small_integer(Expr x) {
+  const Exprs& parts = x->operands;
+  if (const auto known = x.as_real()) return is_whole(x) && std::abs(*known) <= kExactInFloat.high;
+  if (x->kind == Kind::kCast) return !is_float(parts[0].type()) && fits_lane(parts[0]);
+  if (x->kind == Kind::kSelect) return is_small_integer(parts[1]) && is_small_integer(parts[2]);
+  return x->kind == Kind::kReduce && (x->primitive == kMin || x->primitive == kMax) &&
+         proven(product(extents_of(variables_of(x))) > 0) && is_small_integer(parts[0]);
+}
+
+// Whether it casts a bool or such a float to a wide integer.
+bool counts_exactly(Expr cast) {
+  if (cast->kind != Kind::kCast || (cast.type() != kInt32 && cast.type() != kInt64)) return false;
+  const Expr source = cast->operands[0];
+  return source.type() == kBool || (source.type() == kFloat32 && is_small_integer(source));
+}
+
 bool casts_in_lanes(Expr cast, Expr variable) {
-  if (quantized_steps(cast)) return true;
+  if (quantized_steps(cast) || counts_exactly(cast)) return true;
   if (rounded_to_half(cast)) return true;
   const Expr source = cast->operands[0];
   if (cast.type() == kFloat32 && source->kind == Kind::kLoad &&
@@ -60,8 +69,15 @@ bool casts_in_lanes(Expr cast, Expr variable) {
 
 }  // namespace
 
+bool is_harmless(Expr expr) {
+  return !expr->has_check && std::ranges::all_of(find_all(expr, Kind::kLoad), [](Expr load) {
+    const Expr offset = offset_of(load);
+    return proven(0 <= offset && offset < product(load->value->shape));
+  });
+}
+
 bool fits_lane(Expr expr) {
-  return expr.type() == kFloat32 || expr.type() == kBool ||
+  return expr.type() == kFloat32 || expr.type() == kBool || counts_exactly(expr) ||
          (is_integer(expr.type()) && contains(kExactInFloat, expr->bounds));
 }
 
@@ -115,7 +131,7 @@ Expr rounded_to_half(Expr cast) {
 
 Expr stored_lanes(Expr value) {
   if (quantized_steps(value)) return cast(value, kFloat32);
-  if (value.type() == kBool) return cast(value, kFloat32);
+  if (value.type() == kBool || counts_exactly(value)) return cast(value, kFloat32);
   if (value->kind != Kind::kCast || value->operands[0].type() != kFloat32) return value;
   const Expr x = value->operands[0];
   if (!is_byte(value.type())) return is_half(value.type()) ? x : value;

@@ -8,6 +8,9 @@ namespace onnxc::codegen {
 
 inline constexpr int64_t kMaxLanes = 16;
 
+// Whether evaluating it where a select did not choose it would do no harm.
+bool is_harmless(ir::Expr expr);
+
 bool fits_lane(ir::Expr expr);
 
 // Whether the lanes can do the outermost step of an expression that varies.

@@ -12,6 +12,9 @@ ir::Tensor call_cpu_kernel(const Attention& operation);
 // Replaces each chain of a convolution, a depthwise one and a pointwise one with a single call.
 void fuse_bottlenecks(ir::Program& program);
 
+// Where the result of a shallow convolution is wanted channels-first, computes it that way.
+void convolve_into_planes(ir::Program& program);
+
 // The fields `bias`, `addend`, `low` and `high` that are needed, each name after `prefix`.
 void describe_epilogue(ir::CallBuilder& call, const Epilogue& epilogue, const std::string& prefix);
 

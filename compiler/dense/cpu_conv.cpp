@@ -26,19 +26,16 @@ constexpr int64_t kFewChannels = 4;
 struct Winograd {
   const char* kernel;
   Points points;
+  Tensor w;  // with as many taps as the scheme has
   Type type = kFloat32;
 };
-
-bool has_kernel(const Conv& conv, int64_t height, int64_t width) {
-  return conv.w.dim(1) == Expr(height) && conv.w.dim(2) == Expr(width);
-}
 
 // An open batch is taken to be 1, where a wrong choice costs most.
 double images(const Conv& conv) { return conv.x.dim(0).as_real().value_or(1); }
 
 // `speed` is 2 for bfloat16.
-double product_cycles(const Conv& conv, double rows, double matrices, double speed = 1) {
-  const double weights = matrices * estimate(conv.w.dim(0)) * estimate(conv.w.dim(3));
+double product_cycles(Tensor w, double rows, double matrices, double speed) {
+  const double weights = matrices * estimate(w.dim(0)) * estimate(w.dim(3));
   return weights * std::max(rows / kMultiplyAdds, 1 / kWeightsRead) / speed;
 }
 
@@ -46,36 +43,50 @@ double winograd_cycles(const Conv& conv, const Winograd& scheme) {
   const Points points = scheme.points;
   double tiles = images(conv);
   for (int axis = 0; axis < 2; ++axis) {
-    const double outputs = points[axis] + 1 - estimate(conv.w.dim(1 + axis));
+    const double outputs = points[axis] + 1 - estimate(scheme.w.dim(1 + axis));
     const double size = estimate(conv.output_size[axis]);
     const auto phases = static_cast<double>(conv.dilations[axis]);
     tiles *= std::min(size, std::ceil(size / (outputs * phases)) * phases);
   }
   const double count = points[0] * points[1];
-  const double channels = estimate(conv.w.dim(0) + conv.w.dim(3));
-  return product_cycles(conv, tiles, count, scheme.type == kBFloat16 ? 2 : 1) +
+  const double channels = estimate(conv.w.dim(0) + scheme.w.dim(3) * conv.groups);
+  return product_cycles(scheme.w, tiles, count, scheme.type == kBFloat16 ? 2 : 1) +
          tiles * count * channels / kValuesTransformed;
+}
+
+// A kernel of one line, whose channels are the lines of w and pieces of each. The kernel deals with
+// inputs that are not finite itself, so the zeros that fill the last piece do no harm.
+Winograd along_lines(Tensor w) {
+  const int taps = cpu::winograd_line_taps(*w.dim(2).as_integer());
+  const Shape channels = {w.dim(1), ceil_div(w.dim(2), taps), w.dim(3)};
+  return {"winograd_conv_1d",
+          {1, cpu::winograd_line_points(taps)},
+          compute({w.dim(0), 1, taps, product(channels)}, kFloat32, [&](const Index& i) {
+            const Index channel = unflatten(i[3], channels);
+            const Expr tap = channel[1] * taps + i[2];
+            return select(tap < w.dim(2), w(i[0], channel[0], tap, channel[2]), 0);
+          })};
 }
 
 std::optional<Winograd> choose_winograd(const Conv& conv) {
   constexpr std::array<int64_t, 2> kUnit = {1, 1};
-  if (!Program::current().options.optimize || !conv.w->foldable || conv.groups != 1 ||
-      conv.strides != kUnit || !proven(min(conv.w.dim(0), conv.w.dim(3)) >= kMinWinogradChannels)) {
+  if (!Program::current().options.optimize || !conv.w->foldable || conv.strides != kUnit ||
+      !proven(min(conv.w.dim(0) / conv.groups, conv.w.dim(3)) >= kMinWinogradChannels)) {
     return std::nullopt;
   }
   std::vector<Winograd> schemes;
-  if (has_kernel(conv, 3, 3)) {
-    schemes = {{"winograd_conv_2x2", {4, 4}}, {"winograd_conv_4x4", {6, 6}}};
+  if (proven(eq(conv.w.dim(1), 3) && eq(conv.w.dim(2), 3))) {
+    schemes = {{"winograd_conv_2x2", {4, 4}, conv.w}, {"winograd_conv_4x4", {6, 6}, conv.w}};
     // More points would magnify the rounding to bfloat16 too much.
     if (wants_bfloat16(conv) && proven(eq(conv.w.dim(3) % 2, 0))) {
-      schemes.push_back({"bfloat16_winograd_conv", {4, 4}, kBFloat16});
+      schemes.push_back({"bfloat16_winograd_conv", {4, 4}, conv.w, kBFloat16});
     }
-  } else if (has_kernel(conv, 1, 3) || has_kernel(conv, 1, 5) || has_kernel(conv, 1, 7)) {
-    schemes = {{"winograd_conv_1d", {1, cpu::winograd_line_points(*conv.w.dim(2).as_integer())}}};
+  } else if (proven(conv.w.dim(1) > 0 && conv.w.dim(2) >= 3)) {
+    schemes = {along_lines(conv.w)};
   }
   const double pixels =
       images(conv) * estimate(conv.output_size[0]) * estimate(conv.output_size[1]);
-  double least = product_cycles(conv, pixels, estimate(conv.w.dim(1) * conv.w.dim(2)),
+  double least = product_cycles(conv.w, pixels, estimate(conv.w.dim(1) * conv.w.dim(2)),
                                 wants_bfloat16(conv) ? 2 : 1);
   std::optional<Winograd> best;
   for (const Winograd& scheme : schemes) {
@@ -191,7 +202,8 @@ Tensor call_cpu_kernel(const Conv& operation) {
     return call("narrow_groups_conv", conv, transpose(conv.w, {1, 2, 3, 0}));
   }
   if (const auto scheme = choose_winograd(conv)) {
-    return call(scheme->kernel, conv, winograd_filters(conv.w, scheme->points, scheme->type), {},
+    return call(scheme->kernel, conv,
+                winograd_filters(scheme->w, conv.groups, scheme->points, scheme->type), {},
                 signs_of(conv.w));
   }
   if (wants_bfloat16(conv)) {

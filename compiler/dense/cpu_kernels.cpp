@@ -1,17 +1,13 @@
 #include "compiler/dense/cpu_calls.h"
 #include "compiler/dense/cpu_weights.h"
 #include "compiler/ir/rewrite.h"
+#include "onnxc/cpu/packing.h"
 
 namespace onnxc::dense {
 
 using namespace ir;
 
 namespace {
-
-// So few columns would leave most of a panel empty; dot products serve them better.
-constexpr int64_t kThinColumns = 3;
-// Unless they are so short that adding up their lanes takes longer.
-constexpr int64_t kLeastDepthPerDot = 16;
 
 // One row by a few weights takes less time than a call. As a formula it also joins its neighbours.
 // Null for any other product.
@@ -75,10 +71,10 @@ Tensor finish_product(CallBuilder& call, const Epilogue& epilogue, const Shape& 
 }
 
 Tensor call_cpu_kernel(const MatMul& operation) {
-  auto [a, b, epilogue] = operation;
+  const auto& [a, b, epilogue] = operation;
   const Shape shape = with(a.shape(), 3, b.dim(3));
   const bool thin =
-      proven(b.dim(3) <= kThinColumns) && !proven(b.dim(2) < kLeastDepthPerDot * b.dim(3));
+      proven(b.dim(3) <= cpu::kThin) && !proven(b.dim(2) < cpu::kLeastDepthPerDot * b.dim(3));
   const bool packs = b->foldable && !thin && proven(eq(b.dim(0) * b.dim(1), 1));
   const Conv pointwise = packs ? as_pointwise(operation) : Conv();
   if (packs && wants_bfloat16(pointwise)) return call_cpu_kernel(pointwise);
@@ -91,9 +87,6 @@ Tensor call_cpu_kernel(const MatMul& operation) {
     call.input("b", panels).input("balance", balance);
   } else {
     call.strided("a", a, Contiguous::kLastAxis);
-    if (thin && b->foldable) {
-      b = transpose(constant_tensor(*constant_of(transpose(b, {0, 1, 3, 2}))), {0, 1, 3, 2});
-    }
     call.strided("b", b, Contiguous::kEitherOfLastTwo);
   }
   return finish_product(call, epilogue, shape);
@@ -114,7 +107,10 @@ Tensor call_cpu_kernel(const Attention& operation) {
 }
 
 void select_cpu_kernels(Program& program) {
-  if (program.options.optimize) fuse_bottlenecks(program);
+  if (program.options.optimize) {
+    fuse_bottlenecks(program);
+    convolve_into_planes(program);
+  }
   // An expanded attention leaves two products for another round.
   for (bool again = true; again;) {
     again = false;

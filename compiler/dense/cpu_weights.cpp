@@ -33,22 +33,23 @@ Tensor winograd_factors(int points, int64_t taps) {
 }
 
 // `down` and `across` are [points, taps]. The channels fill their last word.
-Tensor transformed(Tensor w, Tensor down, Tensor across, Type type) {
-  const int64_t filters = w.dim(0).as_integer().value();
+Tensor transformed(Tensor w, int64_t groups, Tensor down, Tensor across, Type type) {
+  const int64_t filters = w.dim(0).as_integer().value() / groups;
+  const Expr strips = ceil_div(filters, kStrip);
   const int64_t height = w.dim(1).as_integer().value();
   const int64_t width = w.dim(2).as_integer().value();
   const int64_t per_word = 4 / size_of(type);
   const Expr panels = min(kStrip / kPanel, ceil_div(filters, kPanel));
-  Shape shape = {ceil_div(filters, kStrip), across.dim(0), down.dim(0), panels,
-                 w.dim(3) / per_word,       kPanel};
+  Shape shape = {groups * strips, across.dim(0), down.dim(0), panels, w.dim(3) / per_word, kPanel};
   if (per_word > 1) shape.push_back(per_word);
   return compute(shape, type, [&](const Index& i) {
-    const Expr filter = i[0] * kStrip + i[3] * kPanel + i[5];
+    const Expr filter = i[0] % strips * kStrip + i[3] * kPanel + i[5];
     const Expr channel = per_word > 1 ? i[4] * per_word + i[6] : i[4];
     Expr total;
     for (int64_t y = 0; y < height; ++y) {
       for (int64_t x = 0; x < width; ++x) {
-        const Expr term = w(filter, y, x, channel) * (down(i[2], y) * across(i[1], x));
+        const Expr term =
+            w(i[0] / strips * filters + filter, y, x, channel) * (down(i[2], y) * across(i[1], x));
         total = total ? total + term : term;
       }
     }
@@ -72,15 +73,15 @@ Tensor pack_filters(Tensor w, int64_t groups) {
   });
 }
 
-Tensor winograd_filters(Tensor w, Points points, Type type) {
-  return transformed(w, winograd_factors(points[0], w.dim(1).as_integer().value()),
+Tensor winograd_filters(Tensor w, int64_t groups, Points points, Type type) {
+  return transformed(w, groups, winograd_factors(points[0], w.dim(1).as_integer().value()),
                      winograd_factors(points[1], w.dim(2).as_integer().value()), type);
 }
 
 Tensor integer_winograd_filters(Tensor w) {
   const Tensor factors =
       constant_tensor(Constant::copy_of(kInt32, {6, 3}, cpu::kIntegerWinogradFactors));
-  return transformed(w, factors, factors, kInt16);
+  return transformed(w, 1, factors, factors, kInt16);
 }
 
 Tensor signs_of(Tensor w) {

@@ -23,7 +23,7 @@ PackedFilters pack_balanced_filters(ir::Tensor w, ir::Expr pixels);
 using Points = std::array<int, 2>;
 
 // `type` is float32, or bfloat16 for an even number of channels.
-ir::Tensor winograd_filters(ir::Tensor w, Points points, ir::Type type);
+ir::Tensor winograd_filters(ir::Tensor w, int64_t groups, Points points, ir::Type type);
 
 // Of int32 weights w[O, 3, 3, C].
 ir::Tensor integer_winograd_filters(ir::Tensor w);

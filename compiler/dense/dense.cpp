@@ -115,15 +115,18 @@ std::optional<Attention> as_attention(const Node& node) {
                    proven(fields.scalar("zeroes_nan_rows"))};
 }
 
+Expr apply(const Epilogue& epilogue, Expr product, const Index& index) {
+  Expr y = product;
+  if (epilogue.bias) y = y + epilogue.bias(index.back());
+  if (epilogue.addend) y = y + epilogue.addend(index);
+  if (epilogue.low) y = max(y, epilogue.low);
+  return epilogue.high ? min(y, epilogue.high) : y;
+}
+
 Tensor apply(const Epilogue& epilogue, Tensor product) {
   if (!epilogue.bias && !epilogue.addend && !epilogue.low && !epilogue.high) return product;
-  return compute(product.shape(), product.type(), [&](const Index& index) {
-    Expr y = product(index);
-    if (epilogue.bias) y = y + epilogue.bias(index.back());
-    if (epilogue.addend) y = y + epilogue.addend(index);
-    if (epilogue.low) y = max(y, epilogue.low);
-    return epilogue.high ? min(y, epilogue.high) : y;
-  });
+  return compute(product.shape(), product.type(),
+                 [&](const Index& index) { return apply(epilogue, product(index), index); });
 }
 
 Tensor expand(const MatMul& operation) {

@@ -64,6 +64,7 @@ std::pair<ir::Index, ir::Expr> position_under(const Conv& conv, const ir::Index&
 // The same operations as plain index expressions, for whatever a target has no kernel for.
 ir::Tensor expand(const MatMul& operation);
 ir::Tensor expand(const Conv& operation);
+ir::Expr apply(const Epilogue& epilogue, ir::Expr product, const ir::Index& index);
 ir::Tensor apply(const Epilogue& epilogue, ir::Tensor product);
 // As two neutral products and an expanded softmax.
 ir::Tensor expand(const Attention& operation);

@@ -20,12 +20,14 @@ Placement place_items(Tensor sizes) {
   const Tensor sums =
       prefix_scan(Primitive::kAdd, reshape(padded, {1, count + 1, 1}), {.exclusive = true});
   return {compute({count}, kInt64, [&](const Index& i) { return sums(0, i[0], 0); }),
+          compute({count}, kInt64, [&](const Index& i) { return sums(0, i[0] + 1, 0); }),
           let(sums(0, count, 0), "count", {0, kMaxSize})};
 }
 
-Tensor true_positions(Tensor flags, const Placement& of_flags) {
-  return scatter(full({of_flags.total}, kInt64, 0), flags.shape(),
-                 [&](const Index& i) { return Write{{of_flags.starts(i)}, i[0], flags(i)}; });
+Tensor true_positions(const Placement& of_flags) {
+  return scatter(full({of_flags.total}, kInt64, 0), of_flags.starts.shape(), [&](const Index& i) {
+    return Write{{of_flags.starts(i)}, i[0], ne(of_flags.starts(i), of_flags.ends(i))};
+  });
 }
 
 }  // namespace onnxc::frontend

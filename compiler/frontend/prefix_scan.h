@@ -16,12 +16,13 @@ Tensor prefix_scan(Primitive combine, Tensor x, ScanOrder order = {});
 // Where each of a row of items goes when each takes sizes[item] consecutive places.
 struct Placement {
   Tensor starts;
+  Tensor ends;
   Expr total;  // a size, read at run time
 };
 Placement place_items(Tensor sizes);
 
 // The positions of the true elements of a 1-D tensor, in order.
-Tensor true_positions(Tensor flags, const Placement& of_flags);
-inline Tensor true_positions(Tensor flags) { return true_positions(flags, place_items(flags)); }
+Tensor true_positions(const Placement& of_flags);
+inline Tensor true_positions(Tensor flags) { return true_positions(place_items(flags)); }
 
 }  // namespace onnxc::frontend

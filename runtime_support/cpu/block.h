@@ -92,9 +92,10 @@ struct Result {
     return part;
   }
 
-  T finish(T product, int64_t row, int64_t column) const {
+  // For y[at], which is in `column`.
+  T finish(T product, int64_t at, int64_t column) const {
     if (bias != nullptr) product += bias[column];
-    if (addend != nullptr) product += addend[row * stride + column];
+    if (addend != nullptr) product += addend[at];
     return product < low ? low : product > high ? high : product;
   }
 };

@@ -191,7 +191,7 @@ void integer_winograd_conv(Context& host, const IntegerConv<T, int16_t>& p) {
       }
     });
     for (int64_t filter = part.column; filter < part.column + part.columns; filter += kStrip) {
-      tiles.multiply(kernel, part.rows, {inputs, tiles.input_stride},
+      tiles.multiply(kernel, part, {inputs, tiles.input_stride},
                      reinterpret_cast<const int32_t*>(p.w), depth, filter, outputs);
       tiles.for_each_run(
           part, [&](const TileRun& run) { finish_run(p, tiles, run, filter, outputs); }, kRunTiles);

@@ -43,63 +43,83 @@ void pack(const Matrix b, float* packed) {
   }
 }
 
-// The dot products of `one` with kCount vectors that lie `stride` apart.
-template <int kCount>
-HWY_INLINE void dots(const float* one, const float* many, int64_t stride, int64_t depth,
-                     float* results) {
-  Float sums[2 * kCount];
-  HWY_UNROLL(8)
-  for (Float& sum : sums) sum = simd::splat(0);
-  int64_t k = 0;
-  for (; k + 2 * kLanes <= depth; k += 2 * kLanes) {
-    HWY_UNROLL(8)
-    for (int i = 0; i < 2 * kCount; ++i) {
-      const int64_t at = k + i / kCount * kLanes;
-      sums[i] =
-          simd::fma(simd::load(one + at), simd::load(many + i % kCount * stride + at), sums[i]);
-    }
-  }
-  for (; k < depth; k += kLanes) {
-    const Float x = simd::load(one + k, depth - k);
-    HWY_UNROLL(4)
-    for (int i = 0; i < kCount; ++i) {
-      sums[i] = simd::fma(x, simd::load(many + i * stride + k, depth - k), sums[i]);
-    }
-  }
+// Vectors along the depth, and how far apart their results lie in y.
+struct Vectors {
+  const float* data;
+  int64_t count;
+  int64_t stride;
+  int64_t y_stride;
+  int64_t bias_stride;
+};
+
+template <int kFew>
+HWY_INLINE void add_terms(const Vectors& few, const float* const (&many)[4], int64_t k,
+                          int64_t count, Float* sums) {
   HWY_UNROLL(4)
-  for (int i = 0; i < kCount; ++i) sums[i] = simd::add(sums[i], sums[kCount + i]);
-  if constexpr (kCount == 4) {
-    store_four_totals(sums, results);
-  } else {
-    results[0] = simd::reduce_add(sums[0]);
+  for (int i = 0; i < 4; ++i) {
+    const Float x = simd::load(many[i] + k, count);
+    HWY_UNROLL(3)
+    for (int j = 0; j < kFew; ++j) {
+      sums[4 * j + i] =
+          simd::fma(simd::load(few.data + j * few.stride + k, count), x, sums[4 * j + i]);
+    }
   }
 }
 
-// Streams the operand with more vectors once, four at a time.
-void multiply_by_dots(const float* a, int64_t a_stride, int64_t rows, const Matrix b,
+// The dot products of kFew vectors with four others.
+template <int kFew>
+HWY_INLINE void dots(const Vectors& few, const float* const (&many)[4], int64_t depth,
+                     float (&totals)[kFew][4]) {
+  constexpr int kChains = kFew == 1 ? 2 : 1;
+  Float sums[kChains * kFew * 4];
+  HWY_UNROLL(12)
+  for (Float& sum : sums) sum = simd::splat(0);
+  int64_t k = 0;
+  for (; k + kChains * kLanes <= depth; k += kChains * kLanes) {
+    add_terms<kFew>(few, many, k, kLanes, sums);
+    if constexpr (kChains == 2) add_terms<kFew>(few, many, k + kLanes, kLanes, sums + 4);
+  }
+  for (; k < depth; k += kLanes) add_terms<kFew>(few, many, k, depth - k, sums);
+  HWY_UNROLL(4)
+  for (int i = 0; kChains == 2 && i < 4; ++i) sums[i] = simd::add(sums[i], sums[4 + i]);
+  HWY_UNROLL(3)
+  for (int j = 0; j < kFew; ++j) store_four_totals(sums + 4 * j, totals[j]);
+}
+
+// Streams the many once, four at a time.
+template <int kFew>
+void multiply_vectors(const Vectors few, const Vectors many, int64_t depth,
                       const Result<float> result) {
-  const bool by_rows = rows > b.columns;
-  const int64_t many = by_rows ? rows : b.columns;
-  const int64_t few = by_rows ? b.columns : rows;
-  const int64_t stride = by_rows ? a_stride : b.column_stride;
-  for (int64_t i = 0, count = 0; i < many; i += count) {
-    count = many - i >= 4 ? 4 : 1;
-    const float* group = (by_rows ? a : b.data) + i * stride;
-    for (int64_t j = 0; j < few; ++j) {
-      const float* one = by_rows ? b.data + j * b.column_stride : a + j * a_stride;
-      float products[4];
-      if (count == 4) {
-        dots<4>(one, group, stride, b.depth, products);
-      } else {
-        dots<1>(one, group, stride, b.depth, products);
-      }
-      for (int64_t n = 0; n < count; ++n) {
-        const int64_t row = by_rows ? i + n : j;
-        const int64_t column = by_rows ? j : i + n;
-        result.y[row * result.stride + column] = result.finish(products[n], row, column);
+  const bool plain = result.bias == nullptr && result.addend == nullptr &&
+                     result.low == -INFINITY && result.high == INFINITY;
+  for (int64_t first = 0; first < many.count; first += 4) {
+    const float* four[4];
+    HWY_UNROLL(4)
+    for (int i = 0; i < 4; ++i)
+      four[i] = many.data + std::min(first + i, many.count - 1) * many.stride;
+    float totals[kFew][4];
+    dots<kFew>(few, four, depth, totals);
+    for (int64_t i = first; i < std::min(first + 4, many.count); ++i) {
+      HWY_UNROLL(3)
+      for (int j = 0; j < kFew; ++j) {
+        const int64_t at = i * many.y_stride + j * few.y_stride;
+        const float total = totals[j][i - first];
+        result.y[at] =
+            plain ? total : result.finish(total, at, i * many.bias_stride + j * few.bias_stride);
       }
     }
   }
+}
+
+// There are at most three rows, or at most three columns.
+void multiply_by_dots(const float* a, int64_t a_stride, int64_t rows, const Matrix b,
+                      const Result<float> result) {
+  Vectors few{a, rows, a_stride, result.stride, 0};
+  Vectors many{b.data, b.columns, b.column_stride, 1, 1};
+  if (few.count > many.count) std::swap(few, many);
+  if (few.count == 1) multiply_vectors<1>(few, many, b.depth, result);
+  if (few.count == 2) multiply_vectors<2>(few, many, b.depth, result);
+  if (few.count == 3) multiply_vectors<3>(few, many, b.depth, result);
 }
 
 ONNXC_END_ISA
@@ -111,8 +131,16 @@ ONNXC_END_ISA
 namespace onnxc::cpu {
 
 RightOperand::RightOperand(const Matrix& b, int64_t rows, float* scratch) : b_(b) {
-  constexpr int64_t kThin = 3;
   if (b.depth_stride == 1 && std::min(rows, b.columns) <= kThin) return;
+  if (b.columns <= kThin && b.depth >= kLeastDepthPerDot * b.columns) {
+    for (int64_t n = 0; n < b.columns; ++n) {
+      for (int64_t k = 0; k < b.depth; ++k) {
+        scratch[n * b.depth + k] = b.data[k * b.depth_stride + n * b.column_stride];
+      }
+    }
+    b_ = {scratch, b.depth, b.columns, 1, b.depth};
+    return;
+  }
   if (b.column_stride == 1 && b.columns % kPanel == 0 && rows <= 3 * kTileRows) {
     panels_ = {.data = b.data, .panel_stride = kPanel, .step = b.depth_stride};
     return;

@@ -138,8 +138,8 @@ struct Scheme {
 
 template <int kRows, int kColumns, int kHeight, int kWidth>
 Scheme scheme() {
-  return {{kRows, kHeight},
-          {kColumns, kWidth},
+  return {{kRows, kHeight, kRows - kHeight + 1},
+          {kColumns, kWidth, kColumns - kWidth + 1},
           ONNXC_DISPATCH(Points<kRows, kColumns>::gather),
           ONNXC_DISPATCH(Points<kRows, kColumns>::template scatter<kHeight, kWidth>)};
 }
@@ -149,15 +149,20 @@ Scheme scheme() {
 template <class Weight>
 class Winograd {
  public:
-  Winograd(const FloatConv<Weight>& p, const Scheme& scheme, const Encoding<float, float>& encoding)
+  Winograd(const FloatConv<Weight>& p, const Scheme& scheme,
+           Encoding<float, float> (*encoding)(const ConvShape&) = float_encoding)
       : p_(p),
         scheme_(scheme),
-        encoding_(encoding),
+        channels_(p.shape.channels / p.shape.groups),
+        pieces_down_(p.height.kernel / scheme.rows.kernel),
+        pieces_across_(ceil_div(p.width.kernel, scheme.columns.kernel)),
+        depth_(pieces_down_ * pieces_across_ * channels_),
+        encoding_(encoding({1, depth_, 1})),
         tiles_(p.shape, {p.height, scheme.rows.output}, {p.width, scheme.columns.output},
-               scheme.rows.input * scheme.columns.input, p.shape.channels) {}
+               scheme.rows.input * scheme.columns.input, depth_) {}
 
   void run(Context& host) const {
-    const ThreadScratch scratch(host, tiles_.scratch_words() + tiles_.points * p_.shape.channels);
+    const ThreadScratch scratch(host, tiles_.scratch_words() + tiles_.points * channels_);
     for_each_part(host, tiles_.partition(), [&](const Part& part) {
       float* inputs = scratch.mine();
       float* outputs = inputs + tiles_.points * tiles_.input_plane;
@@ -165,7 +170,7 @@ class Winograd {
       gather(part, inputs, finite);
       const Rows<float> rows = encode(inputs, part.rows);
       for (int64_t filter = part.column; filter < part.column + part.columns; filter += kStrip) {
-        tiles_.multiply(encoding_.kernel, part.rows, rows, reinterpret_cast<const float*>(p_.w),
+        tiles_.multiply(encoding_.kernel, part, rows, reinterpret_cast<const float*>(p_.w),
                         encoding_.rows_of_b, filter, outputs);
         scatter(part, filter, outputs, finite);
       }
@@ -173,8 +178,8 @@ class Winograd {
   }
 
  private:
-  Window window_of(const TileRun& run, int64_t tile) const {
-    return {p_.x.data + run.image * p_.x.strides[0],
+  Window window_of(const Part& part, const TileRun& run, int64_t tile) const {
+    return {p_.x.data + run.image * p_.x.strides[0] + part.batch * channels_,
             p_.x.strides[1],
             p_.x.strides[2],
             p_.height,
@@ -187,32 +192,39 @@ class Winograd {
     tiles_.for_each_run(part, [&](const TileRun& run) {
       for (int64_t i = 0, row = run.row; i < run.count; ++i, ++row) {
         float* to = inputs + row * tiles_.input_stride;
-        finite[row] = scheme_.gather(window_of(run, i), p_.shape.channels, to, tiles_.input_plane);
-        if (!finite[row]) gather_finite(window_of(run, i), inputs + tiles_.scratch_words(), to);
+        finite[row] = true;
+        Window window = window_of(part, run, i);
+        const int64_t left = window.left;
+        for (int64_t y = 0; y < pieces_down_; ++y, window.top += p_.height.dilation) {
+          for (int64_t x = 0; x < pieces_across_; ++x, to += channels_) {
+            window.left = left + x * scheme_.columns.kernel * p_.width.dilation;
+            if (scheme_.gather(window, channels_, to, tiles_.input_plane)) continue;
+            finite[row] = false;
+            gather_finite(window, inputs + tiles_.scratch_words(), to);
+          }
+        }
       }
     });
   }
 
   [[gnu::cold]] void gather_finite(const Window& window, float* copy, float* to) const {
-    const int64_t channels = p_.shape.channels;
     const int64_t width = scheme_.columns.input;
     for (int64_t point = 0; point < tiles_.points; ++point) {
       const float* pixel = window.pixel(point / width, point % width);
-      for (int64_t c = 0; c < channels; ++c) {
-        copy[point * channels + c] = pixel != nullptr && std::isfinite(pixel[c]) ? pixel[c] : 0;
+      for (int64_t c = 0; c < channels_; ++c) {
+        copy[point * channels_ + c] = pixel != nullptr && std::isfinite(pixel[c]) ? pixel[c] : 0;
       }
     }
-    scheme_.gather({copy, width * channels, channels, scheme_.rows, scheme_.columns, 0, 0},
-                   channels, to, tiles_.input_plane);
+    scheme_.gather({copy, width * channels_, channels_, scheme_.rows, scheme_.columns, 0, 0},
+                   channels_, to, tiles_.input_plane);
   }
 
   // Narrows each plane in place, where the kernel does not take floats.
   Rows<float> encode(float* inputs, int64_t rows) const {
-    if (encoding_.words == p_.shape.channels) return {inputs, tiles_.input_stride};
+    if (encoding_.words == depth_) return {inputs, tiles_.input_stride};
     for (int64_t point = 0; point < tiles_.points; ++point) {
       float* plane = inputs + point * tiles_.input_plane;
-      encoding_.convert(plane, tiles_.input_stride, 1, rows, p_.shape.channels, plane,
-                        encoding_.words);
+      encoding_.convert(plane, tiles_.input_stride, 1, rows, depth_, plane, encoding_.words);
     }
     return {inputs, encoding_.words};
   }
@@ -220,7 +232,8 @@ class Winograd {
   void scatter(const Part& part, int64_t filter, const float* outputs, const bool* finite) const {
     const TileAxis& down = tiles_.down;
     const TileAxis& across = tiles_.across;
-    const int64_t filters = std::min(kStrip, p_.shape.filters - filter);
+    const int64_t filters = std::min(kStrip, tiles_.filters() - filter);
+    filter += part.batch * tiles_.filters();
     const int64_t width = across.end;
     const Result<float> result = result_of(p_, p_.shape.filters);
     const int64_t line_stride = down.step * width * result.stride;
@@ -236,7 +249,7 @@ class Winograd {
             for (int64_t f = 0; f < filters; ++f) {
               tile.y[at + f] = tile.addend != nullptr ? tile.addend[at + f] : 0;
             }
-            add_nonfinite(window_of(run, i), n / columns, n % columns, filter, filters,
+            add_nonfinite(window_of(part, run, i), n / columns, n % columns, filter, filters,
                           tile.y + at);
           }
           tile.addend = tile.y;
@@ -259,14 +272,13 @@ class Winograd {
   // The terms of the tile's output `y`, `x` that are not finite. They depend on signs alone.
   [[gnu::cold]] void add_nonfinite(const Window& window, int64_t y, int64_t x, int64_t filter,
                                    int64_t filters, float* sums) const {
-    const int64_t channels = p_.shape.channels;
     const int64_t taps = p_.height.kernel * p_.width.kernel;
     for (int64_t tap = 0; tap < taps; ++tap) {
       const float* pixel = window.pixel(y + tap / p_.width.kernel, x + tap % p_.width.kernel);
-      for (int64_t c = 0; pixel != nullptr && c < channels; ++c) {
+      for (int64_t c = 0; pixel != nullptr && c < channels_; ++c) {
         if (std::isfinite(pixel[c])) continue;
-        const int8_t* signs = p_.signs + (filter * taps + tap) * channels + c;
-        for (int64_t f = 0; f < filters; ++f) sums[f] += pixel[c] * signs[f * taps * channels];
+        const int8_t* signs = p_.signs + (filter * taps + tap) * channels_ + c;
+        for (int64_t f = 0; f < filters; ++f) sums[f] += pixel[c] * signs[f * taps * channels_];
         if (std::all_of(sums, sums + filters, [](float sum) { return std::isnan(sum); })) return;
       }
     }
@@ -274,6 +286,10 @@ class Winograd {
 
   const FloatConv<Weight>& p_;
   Scheme scheme_;
+  int64_t channels_;     // of a group
+  int64_t pieces_down_;  // a kernel larger than the scheme's is several, each with its own channels
+  int64_t pieces_across_;
+  int64_t depth_;
   Encoding<float, float> encoding_;
   WinogradTiles tiles_;
 };
@@ -281,24 +297,23 @@ class Winograd {
 }  // namespace
 
 void winograd_conv_2x2(Context& host, const Conv& p) {
-  Winograd(p, scheme<4, 4, 2, 2>(), float_encoding(p.shape)).run(host);
+  Winograd(p, scheme<4, 4, 2, 2>()).run(host);
 }
 
 void winograd_conv_4x4(Context& host, const Conv& p) {
-  Winograd(p, scheme<6, 6, 4, 4>(), float_encoding(p.shape)).run(host);
+  Winograd(p, scheme<6, 6, 4, 4>()).run(host);
 }
 
 void winograd_conv_1d(Context& host, const Conv& p) {
-  Winograd(p,
-           p.width.kernel == 3   ? scheme<1, winograd_line_points(3), 1, 6>()
-           : p.width.kernel == 5 ? scheme<1, winograd_line_points(5), 1, 6>()
-                                 : scheme<1, winograd_line_points(7), 1, 4>(),
-           float_encoding(p.shape))
+  const int taps = winograd_line_taps(p.width.kernel);
+  Winograd(p, taps == 3   ? scheme<1, winograd_line_points(3), 1, 6>()
+              : taps == 5 ? scheme<1, winograd_line_points(5), 1, 6>()
+                          : scheme<1, winograd_line_points(7), 1, 4>())
       .run(host);
 }
 
 void bfloat16_winograd_conv(Context& host, const FloatConv<BFloat16>& p) {
-  Winograd(p, scheme<4, 4, 2, 2>(), bfloat16_encoding(p.shape)).run(host);
+  Winograd(p, scheme<4, 4, 2, 2>(), bfloat16_encoding).run(host);
 }
 
 }  // namespace onnxc::cpu

@@ -51,7 +51,7 @@ struct WinogradTiles {
         across(across),
         points(points),
         count(shape.batch * down.count * across.count),
-        strip(std::min(kStrip, round_up(shape.filters, kPanel))),
+        strip(std::min(kStrip, round_up(filters(), kPanel))),
         input_stride(round_up(words, kPanel)),
         per_part(even_rows(count, most_per_part())),
         // The extra line keeps the planes from falling on the same cache sets.
@@ -59,7 +59,10 @@ struct WinogradTiles {
         output_plane(per_part * strip + kPanel) {}
 
   int64_t scratch_words() const { return points * (input_plane + output_plane); }
-  Partition partition() const { return {1, count, shape.filters, points * input_stride, per_part}; }
+  int64_t filters() const { return shape.filters / shape.groups; }
+  Partition partition() const {
+    return {shape.groups, count, filters(), points * input_stride, per_part};
+  }
 
   template <class Body>
   void for_each_run(const Part& part, const Body& body, int64_t most = kMostPerPart) const {
@@ -73,13 +76,15 @@ struct WinogradTiles {
     }
   }
 
-  // Each point's product with the strip of filters from `filter`. A panel of `w` has `depth` rows.
+  // Each point's product with the strip from `filter` of the part's group. A panel of `w` has
+  // `depth` rows.
   template <class Word>
-  void multiply(BlockKernel<Word> kernel, int64_t rows, Rows<Word> inputs, const Word* w,
+  void multiply(BlockKernel<Word> kernel, const Part& part, Rows<Word> inputs, const Word* w,
                 int64_t depth, int64_t filter, Word* outputs) const {
+    w += part.batch * round_up(filters(), strip) * points * depth;
     for (int64_t point = 0; point < points; ++point, inputs.data += input_plane) {
-      kernel({.rows = rows,
-              .columns = std::min(strip, round_up(shape.filters - filter, kPanel)),
+      kernel({.rows = part.rows,
+              .columns = std::min(strip, round_up(filters() - filter, kPanel)),
               .depth = depth,
               .a = inputs,
               .b = {.data = w + (filter * points + point * strip) * depth,
@@ -94,7 +99,7 @@ struct WinogradTiles {
   int64_t most_per_part() const {
     constexpr int64_t kCacheWords = 96 * 1024;
     const int64_t fit = kCacheWords / (points * (input_stride + strip));
-    const bool large = input_stride * shape.filters * points > 2 * kCacheWords;
+    const bool large = input_stride * filters() * points > 2 * kCacheWords;
     return std::clamp(fit / kTileRows * kTileRows, (large ? 9 : 4) * kTileRows, kMostPerPart);
   }
 

@@ -136,6 +136,28 @@ def wide_convs(rng):
     yield g.case("conv_wide")
 
     g = Builder(rng, 22)
+    for sizes, kernel, attributes in [
+        ([(150, 60)], [11], {"dilations": [3], "pads": [15, 15]}),
+        ([(90, 31)], [9], {"group": 2}),
+        ([(17, 9), 25], [5, 5], {"dilations": [2, 1], "pads": [2, 2, 1, 3]}),
+        ([12, (40, 7)], [2, 4], {}),
+        ([(19, 4), 21], [3, 3], {"group": 2, "pads": [1] * 4}),
+    ]:
+        w = uniform(rng, 140, 66 // attributes.get("group", 1), *kernel) / 32
+        operands = [g.random((1, 2), 66, *sizes), w, uniform(rng, 140) + 3]
+        check(g, "Conv", operands, conv, **attributes)
+    yield g.case("conv_wide_in_pieces")
+
+    g = Builder(rng, 22)
+    for sizes, kernel, attributes in [
+        ([(1600, 20)], [10], {"strides": [5]}),
+        ([(35, 3), 37], [3, 2], {"strides": [2, 1], "dilations": [1, 2], "pads": [1, 2, 0, 1]}),
+    ]:
+        operands = [g.random((2, 1), 2, *sizes), uniform(rng, 45, 2, *kernel), uniform(rng, 45)]
+        check(g, "Conv", operands, conv, **attributes)
+    yield g.case("conv_into_planes")
+
+    g = Builder(rng, 22)
     operands = [g.random((2, 1), 20, (9, 5), 19), uniform(rng, 3, 20, 3, 2), uniform(rng, 3)]
     check(g, "Conv", operands, conv, dilations=[2, 1], pads=[3, 0, 1, 2])
     yield g.case("conv_to_few_filters")
@@ -157,6 +179,7 @@ def nonfinite_inputs(rng):
         (70, 75, [6, 8], [3, 3], {"pads": [1] * 4}),
         (33, 40, [19, 21], [3, 3], {"dilations": [2, 3]}),
         (33, 40, [150], [7], {"dilations": [2], "pads": [6, 6]}),
+        (66, 70, [5, 40], [2, 9], {}),
         (40, 36, [9, 11], [3, 3], {"group": 2}),
         (20, 20, [9, 11], [3, 3], {"group": 5, "pads": [1] * 4}),
         (21, 6, [30], [2], {"group": 3}),

@@ -114,3 +114,26 @@ def blended_neighbours(rng):
         inputs = [model.random(3, width), None, np.float32([1, scale])]
         model.check("Resize", inputs, stretched, mode="linear")
     yield model.case("blended_neighbours")
+
+
+@cases
+def shared_positions(rng):
+    """Rows in fours, with the last four incomplete."""
+    model = Builder(rng, 21, runs=3)
+    for rows in 12, 9, (13, 2, 0):
+        x = model.random(2, rows, 37)
+        positions = model.input(*(rng.integers(-37, 37, n) for n in (21, 1, 5)))
+        model.check("Gather", [x, positions], lambda x, i: x[..., i], axis=2)
+    yield model.case("shared_positions")
+
+
+@cases
+def wide_integers_from_lanes(rng):
+    model = Builder(rng, 21, runs=3)
+    for columns in 141, (25, 7, 40):
+        x = model.random(19, columns)
+        model.check("ArgMin", [x], lambda x: x.argmin(0, keepdims=True), axis=0)
+        for to, dtype in (6, np.int32), (7, np.int64):
+            signs = hidden(model, "Less", [x, np.float32(0)], np.less)
+            model.check("Cast", [signs], lambda x, dtype=dtype: x.astype(dtype), to=to)
+    yield model.case("wide_integers_from_lanes")

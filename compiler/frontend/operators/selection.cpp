@@ -112,7 +112,7 @@ Groups sorted_groups(Tensor rows) {
     return eq(i[0], 0) || differences > 0;
   });
   const Placement placement = place_items(begins_group);
-  const Tensor starts = true_positions(begins_group, placement);
+  const Tensor starts = true_positions(placement);
   const Tensor groups = compute({count}, kInt64, [&](const Index& i) {
     return placement.starts(i) - select(begins_group(i), 0, 1);
   });

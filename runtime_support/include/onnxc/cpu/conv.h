@@ -63,14 +63,17 @@ void depthwise_conv(Context& host, const Conv& p);
 // Groups of a few channels and filters each; w is [taps, channels of a group, filters].
 void narrow_groups_conv(Context& host, const Conv& p);
 
-// Winograd's algorithm, for one group with unit strides. w is the transformed
-// filters: for each strip of kStrip filters and each point, a matrix [channels, kStrip] in panels;
-// with fewer filters, the one strip has only the panels it needs. `signs` has -1, 0 or 1 for each
-// of the plain weights [filters, taps, channels], which decide what an infinite input gives.
+// Winograd's algorithm, for unit strides. w is the transformed
+// filters: for each group, each strip of kStrip filters and each point, a matrix [channels, kStrip]
+// in panels; with fewer filters, the one strip has only the panels it needs. `signs` has -1, 0 or 1
+// for each of the plain weights [filters, taps, channels], which decide what an infinite input
+// gives.
 void winograd_conv_2x2(Context& host, const Conv& p);  // a 3x3 kernel at 4x4 points
 void winograd_conv_4x4(Context& host, const Conv& p);  // a 3x3 kernel at 6x6 points
-void winograd_conv_1d(Context& host, const Conv& p);   // a 1x3, 1x5 or 1x7 kernel
 void bfloat16_winograd_conv(Context& host, const FloatConv<BFloat16>& p);  // as the first
+// Any kernel, transformed along its lines. The channels of w are [lines, pieces, channels]: see
+// winograd_line_taps().
+void winograd_conv_1d(Context& host, const Conv& p);
 
 // Three convolutions in a row, a few lines at a time, so that the wide tensors between them never
 // leave the cache: any with one group, a depthwise one, and a pointwise one.

@@ -13,6 +13,11 @@ inline constexpr int64_t kPanel = 16;
 // Kernels work on up to this many columns at once.
 inline constexpr int64_t kStrip = 4 * kPanel;
 
+// So few columns would leave most of a panel empty; dot products serve them better.
+inline constexpr int64_t kThin = 3;
+// Unless they are so short that adding up their lanes takes longer.
+inline constexpr int64_t kLeastDepthPerDot = 16;
+
 // A matrix b[K, N] may be balanced, so that a CPU can pair its rows (see cpu/paired.h): each column
 // is scaled by a power of two to a root mean square near kBalancedSize. Its Balance is three arrays
 // in a row:
@@ -29,8 +34,14 @@ constexpr double winograd_point(int n, int pair) {
   return kPoints[n / 2 - 2][pair];
 }
 
-// For a kernel of 3, 5 or 7 along one line. More points would lose more than they save.
-constexpr int winograd_line_points(int64_t kernel) { return kernel == 3 ? 8 : 10; }
+// Along one line, a kernel is cut into pieces of so many taps, which count as more channels.
+constexpr int winograd_line_taps(int64_t kernel) {
+  if (kernel <= 3) return 3;
+  return 2 * ((kernel + 4) / 5) < 3 * ((kernel + 6) / 7) ? 5 : 7;
+}
+
+// For 3, 5 or 7 taps along one line. More points would lose more than they save.
+constexpr int winograd_line_points(int64_t taps) { return taps == 3 ? 8 : 10; }
 
 // F(4, 3) in whole numbers, at 0, 1, -1, 2, -2 and infinity: each point's factors of the three
 // taps. They are 24 times the true ones, but 12 times for the last, so that 16 bits hold the

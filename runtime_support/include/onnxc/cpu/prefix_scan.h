@@ -31,11 +31,33 @@ void scan_rows(const algorithms::PrefixScan<T>& scan, int64_t block, int64_t fir
   }
 }
 
+// Scans kLines contiguous lines in step, which hides the latency of combining.
+template <class Combine, int kLines, class T>
+void scan_lines(const algorithms::PrefixScan<T> scan, int64_t first) {
+  T totals[kLines];
+  std::fill_n(totals, kLines, Combine::kIdentity);
+  const int64_t step = scan.reverse ? -1 : 1;
+  for (int64_t at = scan.offset(first, 0, 0), end = at + step * scan.length; at != end;
+       at += step) {
+#pragma GCC unroll 4
+    for (int line = 0; line < kLines; ++line) {
+      const T before = totals[line];
+      totals[line] = Combine()(before, scan.x[at + line * scan.length]);
+      scan.y[at + line * scan.length] = scan.exclusive ? before : totals[line];
+    }
+  }
+}
+
 template <class Combine, class T>
 void prefix_scan(Context& host, const algorithms::PrefixScan<T>& scan) {
   constexpr int kColumns = 1024;
   if (scan.inner == 1) {
-    ParallelForEach{host, scan.length}(scan.outer, 1, 1, algorithms::ScanLine<T, Combine>{scan});
+    ParallelForEach{host, 4 * scan.length}(
+        (scan.outer + 3) / 4, 1, 1, [&](int64_t four, int64_t, int64_t) {
+          if (4 * four + 4 <= scan.outer) return scan_lines<Combine, 4>(scan, 4 * four);
+          for (int64_t line = 4 * four; line < scan.outer; ++line)
+            scan_lines<Combine, 1>(scan, line);
+        });
   } else {
     ParallelForEach{host, scan.length * std::min<int64_t>(scan.inner, kColumns)}(
         scan.outer, (scan.inner + kColumns - 1) / kColumns, 1,

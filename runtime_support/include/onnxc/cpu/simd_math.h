@@ -38,9 +38,11 @@ HWY_INLINE Exponential split_exponential(Float x) {
   const Float rounded = fma(x, splat(kLog2e), splat(kRounder));
   const Float n = sub(rounded, splat(kRounder));
   const Float r = fma(n, splat(-kLn2Low), fma(n, splat(-kLn2High), x));
-  const Float series =
-      polynomial(r, 0.00138825155f, 0.00836653821f, 0.0416672006f, 0.166665435f, 0.49999997f);
-  return {rounded, n, fma(mul(r, r), series, r)};
+  // In two halves, which shortens the chain that a softmax waits for.
+  const Float square = mul(r, r);
+  const Float high = polynomial(r, 0.00138825155f, 0.00836653821f, 0.0416672006f);
+  const Float series = fma(high, square, polynomial(r, 0.166665435f, 0.49999997f));
+  return {rounded, n, fma(square, series, r)};
 }
 
 // 2^y - kSubtrahend for |y| <= 127, where 2^-127 counts as 0.
@@ -89,11 +91,12 @@ HWY_INLINE Float sinusoid(Float x) {
 HWY_INLINE Float exp(Float x) {
   // Underflow is slow on some CPUs, and masked attention scores are full of it.
   const Mask vanishes = less(x, splat(-104));
+#if HWY_TARGET == HWY_AVX3
+  const detail::Exponential e = detail::split_exponential(at_most(x, splat(89)));
+  return {_mm512_maskz_scalef_ps(hn::Not(vanishes).raw, add(e.excess, splat(1)).raw, e.n.raw)};
+#else
   const detail::Exponential e =
       detail::split_exponential(hn::IfThenZeroElse(vanishes, at_most(x, splat(89))));
-#if HWY_TARGET == HWY_AVX3
-  return hn::IfThenZeroElse(vanishes, hn::MulByFloorPow2(add(e.excess, splat(1)), e.n));
-#else
   // 2^n in two factors, since alone it may be out of range.
   const Int twice_biased = hn::Add(detail::bits_of(e.rounded), hn::Set(IntTag(), 127));
   const Int half = hn::ShiftRight<1>(twice_biased);

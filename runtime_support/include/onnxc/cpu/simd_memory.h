@@ -160,6 +160,15 @@ HWY_INLINE void store(T* p, Float v, int64_t count = kLanes) {
   }
 }
 
+// The lanes hold whole numbers that 32 bits can represent.
+HWY_INLINE void store(int64_t* p, Float v, int64_t count = kLanes) {
+  const hn::Repartition<int64_t, IntTag> wide;
+  const Int integers = hn::ConvertInRangeTo(IntTag(), v);
+  store_lanes(wide, p, hn::PromoteLowerTo(wide, integers), count);
+  if (count <= kLanes / 2) return;
+  store_lanes(wide, p + kLanes / 2, hn::PromoteUpperTo(wide, integers), count - kLanes / 2);
+}
+
 template <class Half>
 HWY_INLINE Float round_to(Float x) {
   Half rounded[kLanes];
