@@ -78,7 +78,7 @@ class SignatureWriter {
                               flags_of(port), value.has_rank ? std::ssize(value.shape) : -1, dims);
     if (const auto& keys = port.map_keys) {
       fields += text(", .key_type = {}, .key_count = {}, .keys = {}", static_cast<int>(keys->type),
-                     keys->count(), weights_.array_of(*keys));
+                     keys->count(), keys->count() == 0 ? "nullptr" : weights_.array_of(*keys));
     }
     return text("{{{}}},", fields);
   }
@@ -98,7 +98,8 @@ std::string describe_port(const ir::Port& port) {
   }
   std::string note;
   if (port.present) note = port.has_default ? ", has a default" : ", optional";
-  if (port.map_keys) note += ", a map per row with the keys in signature()";
+  if (port.map_keys && port.map_keys->count() > 0)
+    note += ", a map per row with the keys in signature()";
   return comment_text(text("'{}': ", port.name)) +
          (port.value->has_rank ? comment_text(text("[{}]", join(dims))) : "any shape") + note;
 }

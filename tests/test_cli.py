@@ -347,6 +347,7 @@ class TestInspect:
     def test_shows_signature_versions_and_placement(self, onnxc, model):
         assert "x: float32[n,3]" in onnxc("inspect", model).stdout
         assert "x: float32[4,3]" in onnxc("inspect", "--shape", "x=4,3", model).stdout
+        assert "x: float32[n,3]" in onnxc("inspect", "--shape", "x=-1,3", model).stdout
         report = onnxc.json("inspect", model, "--target", "cuda")
         [node] = report["nodes"]
         assert (node["operator"], node["version"], node["placement"]) == ("Add", 14, "gpu")

@@ -9,7 +9,6 @@ import shutil
 
 import onnx
 import pytest
-from onnx import TensorProto
 
 from tests.test_conformance import DATA, exceptions
 
@@ -33,13 +32,11 @@ def constant_parameters(graph, folder):
 
 
 def open_sizes(graph, _):
-    """Of the first input, and of the others that are too large to be lists of parameters."""
+    """Of every input, but where the last one decides a rank."""
     for position, port in enumerate(graph.input):
-        tensor = port.type.tensor_type
-        is_list = tensor.elem_type == TensorProto.INT64 or (
-            position > 0 and len(tensor.shape.dim) < 2
-        )
-        for dim in [] if is_list else tensor.shape.dim:
+        dims = port.type.tensor_type.shape.dim
+        is_address = position == 1 and graph.node[0].op_type in ("GatherND", "ScatterND")
+        for dim in dims[: -1 if is_address else None]:
             dim.Clear()
 
 

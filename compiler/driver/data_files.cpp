@@ -15,14 +15,42 @@
 namespace onnxc::driver {
 namespace {
 
-Data read_data(const std::string& path, const onnxc_port& port) {
+template <class Parse>
+auto parse_file(const std::string& path, const Parse& parse) {
   const std::string contents = read_file(path);
   try {
-    return path.ends_with(".npy") ? Data::of(parse_npy(contents))
-                                  : parse_value_proto(contents, port);
+    return parse(contents);
   } catch (const CompileError& error) {
     refuse("cannot read '{}': {}", path, error.what());
   }
+}
+
+Data read_data(const std::string& path, const onnxc_port& port) {
+  return parse_file(path, [&](const std::string& contents) {
+    return path.ends_with(".npy") ? Data::of(parse_npy(contents))
+                                  : parse_value_proto(contents, port);
+  });
+}
+
+bool is_map(const onnxc_port& port) { return (port.flags & ONNXC_PORT_MAP) != 0; }
+
+// The first port of each of the graph's inputs, since a map takes two.
+std::vector<size_t> first_ports(Ports ports) {
+  std::vector<size_t> firsts;
+  for (size_t k = 0; k < ports.size(); k += is_map(ports[k]) ? 2 : 1) firsts.push_back(k);
+  return firsts;
+}
+
+void read_graph_input(const std::string& path, Ports ports, size_t first,
+                      std::vector<Data>& inputs) {
+  if (!is_map(ports[first])) {
+    inputs[first] = read_data(path, ports[first]);
+    return;
+  }
+  const auto parse = [&](const std::string& contents) {
+    return parse_map_proto(contents, ports[first + 1]);
+  };
+  std::ranges::copy(parse_file(path, parse), &inputs[first]);
 }
 
 // The files KIND_K.pb or KIND_K.npy, by K.
@@ -47,6 +75,11 @@ std::map<size_t, std::string> numbered_files(const std::string& data_set, const 
 std::vector<Data> read_named_inputs(const NamedFiles& files, Ports ports) {
   std::vector<Data> inputs(ports.size());
   for (const auto& [name, path] : files) {
+    const auto keys = std::ranges::find(ports, name + ".keys", &onnxc_port::name);
+    if (keys != ports.end() && is_map(*keys)) {
+      read_graph_input(path, ports, keys - ports.begin(), inputs);
+      continue;
+    }
     const auto port = std::ranges::find(ports, name, &onnxc_port::name);
     if (port == ports.end()) {
       refuse("the model has no input '{}'; its inputs are: {}", name,
@@ -71,17 +104,17 @@ std::vector<std::string> data_sets_in(const std::string& test_case) {
 }
 
 std::vector<Data> read_inputs(const std::string& data_set, Ports ports) {
-  const auto files = numbered_files(data_set, "input", ports.size());
+  const std::vector<size_t> firsts = first_ports(ports);
+  const auto files = numbered_files(data_set, "input", firsts.size());
   std::vector<size_t> required;
-  for (size_t k = 0; k < ports.size(); ++k) {
+  for (const size_t k : firsts) {
     if (!(ports[k].flags & ONNXC_PORT_DEFAULT)) required.push_back(k);
   }
   // ONNX's own cases leave out of the count the inputs that are also initializers.
   const bool skips_defaults = !files.empty() && files.rbegin()->first < required.size();
   std::vector<Data> inputs(ports.size());
   for (const auto& [number, path] : files) {
-    const size_t position = skips_defaults ? required[number] : number;
-    inputs[position] = read_data(path, ports[position]);
+    read_graph_input(path, ports, (skips_defaults ? required : firsts)[number], inputs);
   }
   return inputs;
 }

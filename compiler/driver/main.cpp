@@ -63,7 +63,7 @@ std::vector<int64_t> parse_shape(llvm::StringRef sizes) {
   std::vector<int64_t> shape;
   if (sizes.empty()) return shape;
   for (const llvm::StringRef size : llvm::split(sizes, ','))
-    shape.push_back(parse_size("--shape", size));
+    shape.push_back(size.trim() == "-1" ? -1 : parse_size("--shape", size));
   return shape;
 }
 

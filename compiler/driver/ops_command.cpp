@@ -41,7 +41,7 @@ the next change. An expanded version is compiled from the function that ONNX def
   print_line(R"(
 ## Extensions
 
-ONNX Runtime's quantiser and optimiser write these operators, which are outside the standard.
+ONNX Runtime's tools and skl2onnx write these operators, which are outside the standard.
 [conformance.md](conformance.md#extensions) lists the inputs and attributes that onnxc refuses.
 )");
   for (const std::string& name : frontend::list_extensions()) print_line("- `{}`", name);

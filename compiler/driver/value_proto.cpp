@@ -8,6 +8,7 @@
 
 #include "compiler/frontend/tensor_proto.h"
 #include "compiler/support/error.h"
+#include "onnxc/key_order.h"
 
 namespace onnxc::driver {
 namespace {
@@ -57,7 +58,39 @@ Data to_table(const onnx::SequenceProto& proto, const onnxc_port& port) {
       ir::Constant::copy_of(ir::kFloat32, {proto.map_values_size(), port.key_count}, table.data()));
 }
 
+ir::Constant joined_scalars(const std::vector<ir::Constant>& scalars, ir::Type type) {
+  std::vector<std::string> strings;
+  std::string bytes;
+  for (const ir::Constant& scalar : scalars) {
+    if (scalar.type != type || scalar.count() != 1) {
+      refuse("its map holds {}, expected one {} for each key", describe(scalar), type);
+    }
+    if (type == ir::kString) {
+      strings.emplace_back(view_of(scalar.elements<String>()[0]));
+    } else {
+      bytes.append(static_cast<const char*>(scalar.storage.get()), scalar.bytes());
+    }
+  }
+  const std::vector<int64_t> shape = {std::ssize(scalars)};
+  return type == ir::kString ? ir::Constant::of_strings(shape, strings)
+                             : ir::Constant::copy_of(type, shape, bytes.data());
+}
+
 }  // namespace
+
+std::array<Data, 2> parse_map_proto(const std::string& contents, const onnxc_port& values) {
+  const auto map = parse<onnx::MapProto>(contents, "map");
+  if (map.key_type() != values.key_type) {
+    refuse("it is not a map with {} keys", ir::Type{values.key_type});
+  }
+  const ir::Constant keys =
+      values.key_type == ONNXC_STRING
+          ? ir::Constant::of_strings({map.string_keys_size()},
+                                     {map.string_keys().begin(), map.string_keys().end()})
+          : ir::Constant::copy_of(ir::kInt64, {map.keys_size()}, map.keys().data());
+  return {Data::of(keys),
+          Data::of(joined_scalars(to_sequence(map.values()).tensors, ir::Type{values.type}))};
+}
 
 Data parse_value_proto(const std::string& contents, const onnxc_port& port) {
   if (port.flags & ONNXC_PORT_OPTIONAL) {
@@ -66,9 +99,9 @@ Data parse_value_proto(const std::string& contents, const onnxc_port& port) {
       return Data::of(frontend::to_constant(optional.tensor_value()));
     return optional.has_sequence_value() ? to_sequence(optional.sequence_value()) : Data{};
   }
-  if (port.flags & (ONNXC_PORT_SEQUENCE | ONNXC_PORT_MAP)) {
+  if (port.flags & ONNXC_PORT_SEQUENCE || port.key_count > 0) {
     const auto sequence = parse<onnx::SequenceProto>(contents, "sequence");
-    return port.flags & ONNXC_PORT_MAP ? to_table(sequence, port) : to_sequence(sequence);
+    return port.key_count > 0 ? to_table(sequence, port) : to_sequence(sequence);
   }
   return Data::of(frontend::to_constant(parse<onnx::TensorProto>(contents, "tensor")));
 }

@@ -1,20 +1,11 @@
 #pragma once
 
 #include <optional>
-#include <string>
 
 #include "compiler/frontend/op.h"
 
 // Recognises the results of DequantizeLinear, so that QDQ models can compute with their integers.
 namespace onnxc::frontend {
-
-// An element written out as the node that computed it does, through any views.
-struct Definition {
-  Expr formula;
-  std::string op_type;  // empty unless a formula defines it
-};
-
-Definition definition_of(Expr element);
 
 // Stands for (integer - zero) * scale, where the last two are float32.
 struct DequantizedElement {

@@ -32,9 +32,13 @@ OnnxType to_type(const onnx::TypeProto& proto) {
   if (type.is_optional) inner = &inner->optional_type().elem_type();
   type.is_sequence = inner->has_sequence_type();
   if (type.is_sequence) inner = &inner->sequence_type().elem_type();
+  if (proto.has_map_type()) {
+    type.key = static_cast<ir::Type>(proto.map_type().key_type());
+    inner = &proto.map_type().value_type();
+  }
   if (inner->value_case() == onnx::TypeProto::VALUE_NOT_SET) return type;
   if (!inner->has_tensor_type()) {
-    type.unsupported = inner->has_map_type() ? "maps" : "sparse tensors or nested containers";
+    type.unsupported = "sparse tensors or nested containers";
     return type;
   }
   const auto& tensor = inner->tensor_type();

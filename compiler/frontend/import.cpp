@@ -26,7 +26,7 @@ std::vector<std::string> dim_names(const OnnxType& type) {
 
 std::vector<OnnxDim> to_dims(const std::vector<int64_t>& sizes) {
   std::vector<OnnxDim> dims;
-  for (const int64_t size : sizes) dims.push_back({size});
+  for (const int64_t size : sizes) dims.push_back(size < 0 ? OnnxDim() : OnnxDim{size});
   return dims;
 }
 
@@ -74,6 +74,7 @@ class InputTypes {
       refuse("--shape gives '{}' rank {}, but it has rank {}", name, sizes.size(), dims->size());
     }
     for (size_t axis = 0; axis < sizes.size(); ++axis) {
+      if (sizes[axis] < 0) continue;
       OnnxDim& dim = (*dims)[axis];
       if (dim.size && dim.size != sizes[axis]) {
         refuse("--shape gives '{}' size {} on axis {}, but it is {}", name, sizes[axis], axis,
@@ -118,7 +119,8 @@ Port input_port(const OnnxValue& input, const OnnxType& type, NamedSizes& named_
   }
   if (!type.element) refuse("input '{}' has no element type", input.name);
   if (!type.dims && !type.is_sequence) {
-    refuse("input '{}' has no declared rank; give its shape with --shape", input.name);
+    refuse("input '{}' has no declared rank; give its shape with --shape, and -1 for open sizes",
+           input.name);
   }
   Port port{.name = input.name,
             .has_default = input.initializer.has_value(),
@@ -134,6 +136,25 @@ Port input_port(const OnnxValue& input, const OnnxType& type, NamedSizes& named_
   return port;
 }
 
+// A map comes as two vectors of one length: its keys, then its values.
+Operand add_map_ports(const OnnxValue& input, const OnnxType& type, Program& program) {
+  if ((type.key != kInt64 && type.key != kString) || !type.element) {
+    refuse("input '{}': a map must have int64 or string keys, and scalar values", input.name);
+  }
+  const Expr entries = new_size(input.name + "_entries");
+  const auto add_port = [&](const char* part, Type element) {
+    Value* value = program.new_value(element, {entries});
+    value->name = input.name + part;
+    program.inputs.push_back({.name = value->name,
+                              .value = value,
+                              .map_keys = Constant{*type.key, {0}},
+                              .dim_names = {input.name + "_entries"}});
+    return value;
+  };
+  const Tensor keys = add_port(".keys", *type.key);
+  return {.tensor = add_port(".values", *type.element), .keys = keys};
+}
+
 Operand argument_for(const OnnxValue& input, const Port& port) {
   if (!port.has_default) return {port.value, port.present};
   const Operand given{port.value};
@@ -147,7 +168,7 @@ Operand argument_for(const OnnxValue& input, const Port& port) {
 void require_declared_ranks(const OnnxGraph& graph, const Operands& results) {
   for (size_t k = 0; k < results.size(); ++k) {
     const OnnxType& declared = graph.output_types[k];
-    if (!declared.dims || declared.is_sequence) continue;
+    if (!declared.dims || declared.is_sequence || declared.key) continue;
     require_rank(results[k].tensor, static_cast<int>(declared.dims->size()),
                  text("output '{}'", graph.outputs[k]->name));
   }
@@ -155,6 +176,7 @@ void require_declared_ranks(const OnnxGraph& graph, const Operands& results) {
 
 Port output_port(const std::string& name, const OnnxType& declared, const Operand& result) {
   if (!result.tensor) refuse("output '{}' is an omitted input of a function", name);
+  if (result.keys) refuse("output '{}' is a map, and only ZipMap's maps can be outputs", name);
   if (declared.element && (declared.element != result.tensor.type() ||
                            declared.is_sequence != result.tensor->is_sequence)) {
     refuse("output '{}' is declared as {} of {}, but the graph computes {}", name,
@@ -183,6 +205,10 @@ std::vector<std::string> import_model(const std::string& path, Program& program)
   NamedSizes named_sizes;
   Operands arguments;
   for (const OnnxValue* input : graph.inputs) {
+    if (input->type.key) {
+      arguments.push_back(add_map_ports(*input, input->type, program));
+      continue;
+    }
     program.inputs.push_back(input_port(*input, types.of(*input), named_sizes));
     arguments.push_back(argument_for(*input, program.inputs.back()));
   }

@@ -15,7 +15,7 @@ Expr Filter::weight(Expr distance) const {
 Type interpolation_type(Type type) {
   if (is_float(type)) return arithmetic_type(type);
   if (!is_integer(type)) refuse("{} elements can only be sampled in mode 'nearest'", type);
-  return bit_width(type) <= 16 ? kFloat32 : kFloat64;
+  return bit_width(type) <= 8 ? kFloat32 : kFloat64;
 }
 
 Tensor from_interpolated(Tensor x, Type type) {

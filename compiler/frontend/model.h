@@ -39,6 +39,7 @@ struct OnnxDim {
 struct OnnxType {
   std::optional<ir::Type> element;  // absent when it is undeclared or onnxc has no such type
   std::optional<std::vector<OnnxDim>> dims;
+  std::optional<ir::Type> key;  // of a map, whose values are of type `element`
   bool is_sequence = false;
   bool is_optional = false;
   std::string unsupported;  // what it is, when onnxc has no such type

@@ -22,6 +22,8 @@ struct Operand {
   std::optional<ir::Tensors> items;
   // Of a sequence of maps: tensor[n, k] belongs to key k of map n.
   std::optional<ir::Constant> map_keys;
+  // Of a single map: tensor[k] belongs to keys[k].
+  ir::Tensor keys;
 };
 
 using Operands = std::vector<Operand>;

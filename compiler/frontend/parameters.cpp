@@ -1,12 +1,37 @@
 #include "compiler/frontend/parameters.h"
 
+#include "compiler/frontend/model.h"
 #include "compiler/support/strings.h"
 
 namespace onnxc::frontend {
 
-std::optional<Exprs> read_list(Op& op, const std::string& name, int position) {
+Tensor with_length(Tensor list, std::optional<int> implied) {
+  if (!has_open_length(list) || !(implied >= 0)) return list;
+  require(eq(list.count(), *implied), "a list has {} values, expected {}",
+          {list.count(), *implied});
+  return reshape(list, {*implied});
+}
+
+Exprs read_by_axis(Tensor axes, Tensor values, int rank, Expr unlisted) {
+  require_rank(axes, 1, "axes");
+  require_shape(values, axes.shape(), "a list that goes with axes");
+  require(axes.count() <= rank, "{} axes are listed for rank {}", {axes.count(), rank});
+  if (rank == 0) return {};
+  return read(scatter(full({rank}, kInt64, unlisted), axes.shape(), [&](const Index& i) {
+    return Write{{checked_index(axes(i), rank)}, cast(values(i), kInt64)};
+  }));
+}
+
+std::optional<int> declared_output_rank(const Op& op) {
+  const OnnxValue* output = op.node().outputs[0];
+  if (output == nullptr || !output->type.dims) return std::nullopt;
+  return static_cast<int>(output->type.dims->size());
+}
+
+std::optional<Exprs> read_list(Op& op, const std::string& name, int position,
+                               std::optional<int> implied_length) {
   if (op.has(name)) return to_exprs(op.integers(name));
-  if (op.has_input(position)) return read_integers(op.input(position));
+  if (op.has_input(position)) return read_integers(with_length(op.input(position), implied_length));
   return std::nullopt;
 }
 

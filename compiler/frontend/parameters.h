@@ -10,8 +10,16 @@
 // an Expr, so one lowering serves all three, and the simplifier folds what is known.
 namespace onnxc::frontend {
 
+inline bool has_open_length(Tensor list) { return list && !list.count().is_constant(); }
+// A list whose length the model leaves open must have the one that is implied, if one is.
+Tensor with_length(Tensor list, std::optional<int> implied);
+// For axes of an open number: the value that goes with each axis of a tensor, or `unlisted`.
+Exprs read_by_axis(Tensor axes, Tensor values, int rank, Expr unlisted);
+std::optional<int> declared_output_rank(const Op& op);
+
 // A list that older versions take as attribute `name` and newer ones as an input.
-std::optional<Exprs> read_list(Op& op, const std::string& name, int position);
+std::optional<Exprs> read_list(Op& op, const std::string& name, int position,
+                               std::optional<int> implied_length = {});
 Expr read_integer(Tensor tensor);
 void require_length(const Exprs& list, int length, const std::string& what);
 

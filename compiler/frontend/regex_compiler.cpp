@@ -6,6 +6,7 @@
 #include <optional>
 
 #include "compiler/frontend/text.h"
+#include "compiler/frontend/unicode_categories.h"
 #include "onnxc/utf8.h"
 
 namespace onnxc::frontend {
@@ -285,7 +286,21 @@ class Parser {
       if (skip(name)) return cased(*named_class(name), false);
       if (skip(opposite)) return cased(*named_class(name), true);
     }
+    if (skip("\\p")) return unicode_class(false);
+    if (skip("\\P")) return unicode_class(true);
     return std::nullopt;
+  }
+
+  Ranges unicode_class(bool is_negated) {
+    const bool has_braces = skip("{");
+    if (has_braces && skip("^")) is_negated = !is_negated;
+    const std::string_view name = rest_.substr(0, has_braces ? rest_.find('}') : 1);
+    const Ranges ranges = name == "Any" ? complement({}) : unicode_category(name);
+    rest_.remove_prefix(name.size());
+    if (ranges.empty() || (has_braces && !skip("}"))) {
+      refuse("its pattern has the class '{}', which is no general category of Unicode", name);
+    }
+    return cased(ranges, is_negated);
   }
 
   int32_t character() {

@@ -2,6 +2,7 @@
 
 #include <cmath>
 
+#include "compiler/frontend/definition.h"
 #include "compiler/frontend/dequantized.h"
 #include "compiler/frontend/operators/formulas.h"
 #include "compiler/ir/patterns.h"

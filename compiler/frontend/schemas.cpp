@@ -181,8 +181,13 @@ std::unique_ptr<OnnxFunction> schema_function(const OnnxNode& node, const Operan
 
 std::string onnx_type_name(const Operand& operand) {
   if (operand.map_keys) return text("seq(map({}, float))", operand.map_keys->type);
-  const int element = static_cast<int>(operand.tensor.type());
-  std::string name = text("tensor({})", lowercase(onnx::TensorProto::DataType_Name(element)));
+  const auto element_name = [](ir::Tensor tensor) {
+    return lowercase(onnx::TensorProto::DataType_Name(static_cast<int>(tensor.type())));
+  };
+  if (operand.keys) {
+    return text("map({},tensor({}))", element_name(operand.keys), element_name(operand.tensor));
+  }
+  std::string name = text("tensor({})", element_name(operand.tensor));
   if (operand.tensor->is_sequence) name = text("seq({})", name);
   return operand.present ? text("optional({})", name) : name;
 }

@@ -43,6 +43,14 @@ Tensor one_table_of(Op& op, const std::vector<std::string>& names) {
   return tables.front();
 }
 
+Tensor sort_rows(Tensor rows) {
+  CallBuilder call("sort", "sort_rows", {rows.type()});
+  call.scalar("rows", rows.dim(0)).scalar("width", rows.dim(1)).input("x", rows);
+  const Tensor order = call.output("order", kInt64, {rows.dim(0)});
+  call.finish();
+  return order;
+}
+
 Tensor find_keys(Tensor x, Tensor keys) {
   const auto search_type = [](Type type) {
     return type == kString ? kString : is_float(type) ? kFloat64 : kInt64;

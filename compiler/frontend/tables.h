@@ -5,7 +5,7 @@
 
 #include "compiler/frontend/op.h"
 
-// Constant tables made from attributes, and searches in them.
+// Constant tables made from attributes, and searching and sorting.
 namespace onnxc::frontend {
 
 template <class T>
@@ -22,6 +22,12 @@ inline Tensor table_of(const std::vector<std::string>& values) {
 Tensor attribute_table(Op& op, const std::string& name);
 // The one of these attributes that the node sets.
 Tensor one_table_of(Op& op, const std::vector<std::string>& names);
+
+// ai.onnx.ml takes a vector as one row.
+inline Tensor as_rows(Tensor x) { return x.rank() < 2 ? reshape(x, {1, x.count()}) : x; }
+
+// The stable order that sorts the rows of a matrix lexicographically.
+Tensor sort_rows(Tensor rows);
 
 // For each element of x, its last position among the constant `keys`, or else their count.
 // NaN finds NaN.

@@ -45,6 +45,11 @@ std::vector<std::pair<int32_t, int32_t>> case_changes(bool to_upper) {
   return changes;
 }
 
+Tensor table_of_steps(const std::vector<RegexStep>& steps) {
+  constexpr int64_t kFields = sizeof(RegexStep) / sizeof(int32_t);
+  return constant_tensor(Constant::copy_of(kInt32, {std::ssize(steps), kFields}, steps.data()));
+}
+
 CallBuilder string_call(const char* kernel, std::vector<Type> types) {
   CallBuilder call("strings", kernel, std::move(types));
   call.host_only("strings exist only on the host");

@@ -211,3 +211,35 @@ def grouped_queries(rng):
         float[n, 2, p, 16] past, int32[n] lasts, int32 total"""
     tables = {name: uniform(rng, 9, 8) for name in ("cosines", "sines")}
     yield extension_case("grouped_queries", inputs, nodes, feeds, **tables)
+
+
+@cases
+def scikit_learn_operators(rng):
+    settings = [
+        (0, 1, 'tokenexp = "[a-z]+"'),
+        (1, 2, r'tokenexp = "\\b\\w+\\b"'),
+        (0, 2, 'tokenexp = "a|ab|b+c|é."'),
+        (0, 1, 'tokenexp = "^a|b*"'),
+        (1, 1, 'tokenexp = "."'),
+        (0, 1, 'separators = [""]'),
+        (0, 1, 'separators = [" ", "[,.]", "^b"]'),
+        (1, 2, 'separators = ["ab|a", " +"]'),
+    ]
+    nodes = [
+        f'y{k} = ms.Tokenizer<mark = {mark}, mincharnum = {least}, pad_value = "#", {how}>(x)'
+        for k, (mark, least, how) in enumerate(settings)
+    ]
+    nodes += ["hashes = ms.MurmurHash3<positive = 0, seed = 7>(x)"]
+    texts = ["".join(rng.choice(list("aabbcé語 ,.\n"), length)) for length in range(40)]
+    feeds = [[np.array(rows, object).reshape(-1, 2)] for rows in (texts, ["", ""])]
+    yield extension_case("tokens", "string[n, 2] x", nodes, feeds)
+
+    nodes = [
+        'distances = ms.CDist<metric = "euclidean">(a, b)',
+        'squares = ms.CDist<metric = "sqeuclidean">(a, b)',
+        "of_floats = ms.MurmurHash3(a)",
+        "of_integers = ms.MurmurHash3<seed = 3>(k)",
+    ]
+    feeds = [[uniform(rng, n, 19), uniform(rng, 5, 19), rng.integers(-9, 2**40, n)] for n in (7, 1)]
+    inputs = "float[n, 19] a, float[5, 19] b, int64[n] k"
+    yield extension_case("distances_and_hashes", inputs, nodes, feeds)

@@ -15,7 +15,7 @@ import onnx
 import onnx.parser
 from onnx import helper, numpy_helper
 
-# A value is an array, a list of arrays (a sequence), or None (an absent optional).
+# A value is an array, a list of arrays (a sequence), a dict, or None (an absent optional).
 Run = tuple[Sequence[Any], Sequence[Any]]
 
 
@@ -55,20 +55,23 @@ def uniform(rng: np.random.Generator, *shape: int, dtype: Any = np.float32) -> n
     return rng.uniform(-1, 1, shape).astype(dtype)
 
 
-def to_map(row: dict[Any, float]) -> onnx.MapProto:
+def to_map(row: dict[Any, Any], declared: onnx.TypeProto) -> onnx.MapProto:
     """numpy_helper.from_dict() fails on string keys."""
     keys = [key.encode() if isinstance(key, str) else key for key in row]
-    key_type = onnx.TensorProto.STRING if isinstance(keys[0], bytes) else onnx.TensorProto.INT64
-    values = numpy_helper.from_list([np.array(number, np.float32) for number in row.values()])
-    return helper.make_map("", key_type, keys, values)
+    dtype = helper.tensor_dtype_to_np_dtype(declared.map_type.value_type.tensor_type.elem_type)
+    values = [np.array(value, dtype) for value in row.values()]
+    sequence = numpy_helper.from_list(values, dtype=onnx.SequenceProto.TENSOR)
+    return helper.make_map("", declared.map_type.key_type, keys, sequence)
 
 
 def serialize(value: Any, declared: onnx.TypeProto) -> bytes:
     if declared.HasField("optional_type"):
         return numpy_helper.from_optional(value).SerializeToString()
+    if declared.HasField("map_type"):
+        return to_map(value, declared).SerializeToString()
     if declared.sequence_type.elem_type.HasField("map_type"):
-        maps = helper.make_sequence("", onnx.SequenceProto.MAP, list(map(to_map, value)))
-        return maps.SerializeToString()
+        maps = [to_map(row, declared.sequence_type.elem_type) for row in value]
+        return helper.make_sequence("", onnx.SequenceProto.MAP, maps).SerializeToString()
     if declared.HasField("sequence_type"):
         return numpy_helper.from_list(value, dtype=onnx.SequenceProto.TENSOR).SerializeToString()
     return numpy_helper.from_array(np.array(value, order="C")).SerializeToString()

@@ -7,7 +7,7 @@ import numpy as np
 from onnx import helper, numpy_helper
 
 from tests.cases.builder import Builder
-from tests.cases.harness import cases
+from tests.cases.harness import Case, cases, parse
 
 ML = "ai.onnx.ml"
 MODES = ["BRANCH_LEQ", "BRANCH_LT", "BRANCH_GTE", "BRANCH_GT", "BRANCH_EQ", "BRANCH_NEQ"]
@@ -248,3 +248,49 @@ def features(rng):
         default_tensor=tensor([9], np.int16),
     )
     yield finish(g, "features", 4)
+
+
+def map_case(name, key, value, nodes, maps):
+    """Each node of ai.onnx.ml comes with its output's type and a formula for its one row."""
+    ports = f"(float[1] first, map({key}, {value}) x) => (float[1] same)"
+    body = " ".join(node.replace("= ", f"= {ML}.", 1) for node in nodes)
+    model = parse(21, f"{name} {ports} {{ same = Identity(first) {body} }}")
+    model.opset_import.append(helper.make_opsetid(ML, 1))
+    model.graph.output.extend(helper.make_empty_tensor_value_info(n.split()[0]) for n in nodes)
+    first = np.ones(1, np.float32)
+    runs = [
+        ([first, x], [first, *(np.array([row(x)], dtype) for dtype, row in nodes.values())])
+        for x in maps
+    ]
+    return Case(name, model, runs)
+
+
+@cases
+def maps(rng):
+    def lookup(keys, missing, convert=lambda value: value):
+        return lambda x: [convert(x[key]) if key in x else missing for key in keys]
+
+    def in_order(convert):
+        return lambda x: [convert(x[key]) for key in sorted(x)]
+
+    named = [{"b": 2, "unknown": 5, "é": -7}, {}, {"": 1}]
+    for value, dtype in ("float", np.float32), ("double", np.float64), ("int64", np.int64):
+        node = 'y = DictVectorizer<string_vocabulary = ["é", "a", "b", ""]>(x)'
+        nodes = {node: (dtype, lookup(["é", "a", "b", ""], 0))}
+        yield map_case(f"dict_of_{value}", "string", value, nodes, named)
+
+    sparse = 'map_form = "SPARSE", max_map = 6'
+    nodes = {
+        "y = DictVectorizer<int64_vocabulary = [9, 1, 4]>(x)": (np.float32, lookup([9, 1, 4], 0)),
+        "dense = CastMap(x)": (np.float32, in_order(float)),
+        'text = CastMap<cast_to = "TO_STRING">(x)': (object, in_order(str)),
+        f'whole = CastMap<cast_to = "TO_INT64", {sparse}>(x)': (np.int64, lookup(range(6), 0, int)),
+    }
+    yield map_case("numbered_floats", "int64", "float", nodes, [{9: 1.5, 0: -2.75, 4: 0.25}, {}])
+    nodes = {
+        "y = DictVectorizer<int64_vocabulary = [9, 1, 4]>(x)": (object, lookup([9, 1, 4], "")),
+        'dense = CastMap<cast_to = "TO_INT64">(x)': (np.int64, in_order(int)),
+        f"floats = CastMap<{sparse}>(x)": (np.float32, lookup(range(6), 0, float)),
+        f'text = CastMap<cast_to = "TO_STRING", {sparse}>(x)': (object, lookup(range(6), "0.f")),
+    }
+    yield map_case("numbered_strings", "int64", "string", nodes, [{9: "12", 5: "-3", 1: "0"}, {}])

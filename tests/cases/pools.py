@@ -7,7 +7,8 @@ from itertools import product
 import numpy as np
 
 from tests.cases.builder import Builder
-from tests.cases.harness import cases
+from tests.cases.formulas import formula_case
+from tests.cases.harness import cases, uniform
 
 
 @dataclass
@@ -168,3 +169,22 @@ def undoing_windows(rng):
     x = g.random(2, (12, 8), [len(found) for found in map(blocks_of, images, blocks)])
     g.check("Col2Im", [x, g.input(*images), g.input(*blocks)], col2im, **attributes)
     yield g.case("undoing_windows")
+
+
+@cases
+def unpool_to_odd_sizes(rng):
+    def only_maxima(x):
+        y = np.zeros_like(x)
+        for i, j in product(range(0, x.shape[2] - 1, 2), range(0, x.shape[3] - 1, 2)):
+            window = x[..., i : i + 2, j : j + 2]
+            y[..., i : i + 2, j : j + 2] = window * (window == window.max((2, 3), keepdims=True))
+        return y
+
+    halving = "<kernel_shape = [2, 2], strides = [2, 2]>"
+    nodes = {
+        f"maxima, indices = MaxPool{halving}(x)": None,
+        "shape = Shape(x)": None,
+        f"y = MaxUnpool{halving}(maxima, indices, shape)": only_maxima,
+    }
+    feeds = [[uniform(rng, 2, 3, height, width)] for height, width in ((5, 7), (4, 4))]
+    yield formula_case("unpool_to_odd_sizes", 22, "float[2, 3, h, w] x", nodes, feeds)

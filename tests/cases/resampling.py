@@ -273,3 +273,12 @@ def integer_grid_samples(rng):
         y = np.array([[[expected]]], dtype)
         model.check("GridSample", [x, grid], lambda *_, y=y: y, align_corners=1)
     yield model.case("integer_grid_samples")
+
+
+@cases
+def wide_integers(rng):
+    """float32 would round some of these the wrong way. The sizes are odd, so none is a tie."""
+    g = Builder(rng, 19, runs=1)
+    x = g.input(rng.integers(0, 2**16, (39, 59)), dtype=np.uint16)
+    check_resize(g, x, True, np.array([71, 53]), mode="linear")
+    yield g.case("resize_16_bits")

@@ -4,7 +4,8 @@ import numpy as np
 from onnx import TensorProto, numpy_helper
 
 from tests.cases.builder import Builder
-from tests.cases.harness import cases
+from tests.cases.formulas import formula_case
+from tests.cases.harness import cases, uniform
 
 LOWEST, HIGHEST = -(2**63), 2**63 - 1
 
@@ -220,3 +221,32 @@ def attribute_forms(rng):
     g.check("Tile", [x, np.float32(2), np.float32(1)], lambda x, *_: np.tile(x, 2))
     g.check("Pad", [x], lambda x: np.pad(x, (0, 1), "edge"), paddings=[0, 0, 1, 1], mode="edge")
     yield g.case("opset_1")
+
+
+@cases
+def lists_of_open_length(rng):
+    def padded(x, axes, *_):
+        return np.pad(x, [(2 + k, 1) if k - 3 in axes else (0, 0) for k in range(3)])
+
+    def cut(x, axes, *_):
+        return x[tuple(slice(1, None, 2) if k - 3 in axes else slice(None) for k in range(3))]
+
+    nodes = {
+        "sums = ReduceSum(x, axes)": lambda x, axes, *_: x.sum(tuple(axes) or None, keepdims=True),
+        "part = Slice(x, starts, ends, axes, steps)": cut,
+        "wider = Pad(x, pads, , axes)": padded,
+        "turned = Reshape(x, shape)": lambda x, *lists: x.reshape(lists[-1]),
+        "tiled = Tile(x, shape)": lambda x, *lists: np.tile(x, lists[-1]),
+        "filled = ConstantOfShape(shape)": lambda x, *lists: np.zeros(lists[-1], np.float32),
+        "same = Expand(x, starts)": lambda x, *_: x,
+    }
+    feeds = []
+    for axes in [-1, -3], [-2], []:
+        axes = np.array(axes, np.int64)
+        ones = np.ones_like(axes)
+        lists = [axes, ones, 9 * ones, 2 * ones, np.r_[axes + 5, ones], rng.permutation([2, 3, 4])]
+        feeds.append([uniform(rng, 2, 3, 4), *lists])
+    names = ", ".join(
+        f"int64[?] {name}" for name in ["axes", "starts", "ends", "steps", "pads", "shape"]
+    )
+    yield formula_case("open_lists", 18, f"float[2, 3, 4] x, {names}", nodes, feeds)

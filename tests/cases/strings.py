@@ -1,6 +1,7 @@
 """String operators, checked against Python's own."""
 
 import re
+import unicodedata
 from collections import Counter
 
 import numpy as np
@@ -94,6 +95,9 @@ def normalizers(rng):
     g.check("StringNormalizer", [x], same, stopwords=["THE", "Été"], locale="en_US")
     lower = normalizer(str.lower, lambda _: False)
     g.check("StringNormalizer", [x], lower, case_change_action="LOWER")
+    turkish = g.input([["Işık İzmir"]], [["iı"]], dtype=object)
+    upper = normalizer(lambda word: word.replace("i", "İ").upper(), lambda _: False)
+    g.check("StringNormalizer", [turkish], upper, case_change_action="UPPER", locale="tr_TR")
     yield g.case("normalizers")
 
 
@@ -163,3 +167,20 @@ def ngrams(rng):
             **({"pool_int64s": flat} if x is numbers else {"pool_strings": list(map(str, flat))}),
         )
     yield g.case("ngrams")
+
+
+@cases
+def unicode_classes(rng):
+    g = Builder(rng, 20, runs=1)
+    points = np.r_[1:0x250, rng.integers(0x250, 0xD800, 300), rng.integers(0xE000, 0x1F000, 300)]
+    letters = [letter for letter in map(chr, points) if unicodedata.category(letter) != "Cn"]
+    x = g.input(letters, dtype=object)
+    for pattern, names, is_negated in [
+        (r"\pL", "L", False),
+        (r"[\p{Lu}\p{Nd}]", ("Lu", "Nd"), False),
+        (r"\P{P}", "P", True),
+        (r"\p{^So}", "So", True),
+    ]:
+        found = np.array([unicodedata.category(letter).startswith(names) for letter in letters])
+        g.check("RegexFullMatch", [x], lambda _, y=found != is_negated: y, pattern=pattern)
+    yield g.case("unicode_classes")

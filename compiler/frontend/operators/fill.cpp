@@ -7,7 +7,8 @@ namespace onnxc::frontend {
 namespace {
 
 void constant_of_shape(Op& op) {
-  const Shape shape = as_shape(read_integers(op.input(0)), "the shape");
+  const Shape shape =
+      as_shape(read_integers(with_length(op.input(0), declared_output_rank(op))), "the shape");
   const Tensor value =
       op.has("value") ? constant_tensor(op.tensor("value")) : full({}, kFloat32, 0.0);
   op.set_output(full(shape, value.type(), only_element(value, "value")));

@@ -1,14 +1,11 @@
 // The operators of ai.onnx.ml that prepare features and labels.
 
-#include "compiler/frontend/graph_importer.h"
 #include "compiler/frontend/kernel_table.h"
 #include "compiler/frontend/operators/formulas.h"
 #include "compiler/frontend/tables.h"
 
 namespace onnxc::frontend {
 namespace {
-
-Tensor as_rows(Tensor x) { return x.rank() < 2 ? reshape(x, {1, x.count()}) : x; }
 
 // A table with one value for each feature of x, or one for all, in a shape that broadcasts to x.
 Tensor per_feature(Tensor table, Tensor x, const std::string& what) {
@@ -158,14 +155,6 @@ void label_encoder(Op& op) {
   map_labels(op, keys, table("values"));
 }
 
-void zip_map(Op& op) {
-  const Tensor keys = one_table_of(op, {"classlabels_int64s", "classlabels_strings"});
-  const Tensor x = as_rows(op.input(0));
-  require_shape(x, {x.dim(0), keys.dim(0)}, "X");
-  set_operand(op, 0,
-              {.tensor = reshape(x, {x.dim(0), keys.dim(0)}), .map_keys = *constant_of(keys)});
-}
-
 const Family kFeatures([](KernelTable& table) {
   table.add("ArrayFeatureExtractor", {1}, array_feature_extractor, kMlDomain);
   table.add("Binarizer", {1}, binarizer, kMlDomain);
@@ -177,10 +166,6 @@ const Family kFeatures([](KernelTable& table) {
   table.add("Normalizer", {1}, normalizer, kMlDomain);
   table.add("OneHotEncoder", {1}, one_hot_encoder, kMlDomain);
   table.add("Scaler", {1}, scaler, kMlDomain);
-  table.add("ZipMap", {1}, zip_map, kMlDomain);
-  for (const char* name : {"CastMap", "DictVectorizer"}) {
-    table.add_unsupported(name, {1}, "a model cannot take a map as input", kMlDomain);
-  }
 });
 
 }  // namespace

@@ -134,9 +134,19 @@ Tensor scores_of(const Op& op, const Forest& forest, const std::vector<double>& 
              [](Expr a, Expr b) { return a + b; });
 }
 
+// For a classifier's decision path, skl2onnx repeats each leaf's vote once per class and means one.
+void drop_repeated_votes(Forest& forest) {
+  for (auto& leaf : forest.leaves) {
+    const auto repeats = std::ranges::unique(
+        leaf, {}, [](const Forest::Vote& vote) { return std::pair(vote.target, vote.weight); });
+    leaf.erase(repeats.begin(), repeats.end());
+  }
+}
+
 void tree_regressor(Op& op) {
   Forest forest = read_numbered_forest(op, "target");
   forest.targets = op.integer("n_targets");
+  if (forest.targets == 1) drop_repeated_votes(forest);
   forest.aggregate =
       read_enum<Forest::Aggregate>(op, "aggregate_function", {"AVERAGE", "SUM", "MIN", "MAX"});
   const Tensor scores = scores_of(op, forest, read_numbers(op, "base_values"));

@@ -10,10 +10,21 @@ struct Pads {
   Exprs after;
 };
 
+Exprs read_pads_of_all_axes(Tensor pads, Tensor axes, int rank) {
+  const Expr count = axes.count();
+  require_shape(pads, {2 * count}, "pads");
+  return joined(read_by_axis(axes, slice(pads, 0, 0, count), rank, 0),
+                read_by_axis(axes, slice(pads, 0, count, count), rank, 0));
+}
+
 Pads read_pads(Op& op, int rank) {
-  Exprs listed = read_list(op, op.version() == 1 ? "paddings" : "pads", 1).value_or(Exprs{});
-  const AxisList axes =
-      op.has_input(3) ? AxisList(read_integers(op.input(3)), rank) : AxisList::first(rank, rank);
+  const bool lists_any_axes = has_open_length(op.input(3));
+  const AxisList axes = op.has_input(3) && !lists_any_axes
+                            ? AxisList(read_integers(op.input(3)), rank)
+                            : AxisList::first(rank, rank);
+  const char* name = op.version() == 1 ? "paddings" : "pads";
+  Exprs listed = lists_any_axes ? read_pads_of_all_axes(op.input(1), op.input(3), rank)
+                                : read_list(op, name, 1, 2 * axes.size()).value_or(Exprs{});
   require_length(listed, 2 * axes.size(), "pads");
   for (Expr& pad : listed) {
     require(pad >= -kMaxSize && pad <= kMaxSize, "pad {} is out of range", {pad});
@@ -73,9 +84,9 @@ void pad(Op& op) {
 
 void center_crop_pad(Op& op) {
   const Tensor x = op.input(0);
-  const Shape sizes = as_shape(read_integers(op.input(1)), "the shape");
   const AxisList axes = op.has("axes") ? AxisList(to_exprs(op.integers("axes")), x.rank())
                                        : AxisList::first(x.rank(), x.rank());
+  const Shape sizes = as_shape(read_integers(with_length(op.input(1), axes.size())), "the shape");
   require_length(sizes, axes.size(), "the shape");
   Shape shape;
   Exprs before;

@@ -1,9 +1,11 @@
 // Pools, and the operators that undo a sliding window.
 
+#include "compiler/frontend/definition.h"
 #include "compiler/frontend/kernel_table.h"
 #include "compiler/frontend/padding.h"
 #include "compiler/frontend/parameters.h"
 #include "compiler/frontend/window.h"
+#include "compiler/ir/patterns.h"
 
 namespace onnxc::frontend {
 namespace {
@@ -132,7 +134,8 @@ double read_p(Op& op) {
   return op.version() == 1 ? op.real("p") : static_cast<double>(op.integer("p"));
 }
 
-// The indices refer to the shape that the window implies; output_shape then pads or crops its end.
+// A MaxPool's indices refer to its input, whose shape is output_shape. ONNX's own test has any
+// others refer to the shape that the window implies, and output_shape pad or crop its end.
 void max_unpool(Op& op) {
   const Tensor x = op.input(0);
   const Tensor indices = op.input(1);
@@ -144,6 +147,13 @@ void max_unpool(Op& op) {
     const WindowAxis& axis = window.axes[k];
     shape.push_back((input[k] - 1) * axis.stride + axis.kernel - axis.pad_before - axis.pad_after);
   }
+  Shape requested;
+  if (op.has_input(2)) {
+    requested = as_shape(read_integers(with_length(op.input(2), x.rank())), "output_shape");
+    require_length(requested, x.rank(), "output_shape");
+    const Expr index = indices(without_unit_loops(new_variables(x.shape())));
+    if (definition_of(index).op_type == "MaxPool") shape = requested;
+  }
   shape = as_shape(shape, "the output");
   const Expr count = product(shape);
   require(count > 0 || eq(x.count(), 0), "the output is empty, but X is not");
@@ -151,21 +161,17 @@ void max_unpool(Op& op) {
   const Tensor flat = scatter(full({count}, x.type(), zero), x.shape(), [&](const Index& i) {
     return Write{{checked_index(indices(i), count)}, x(i)};
   });
-  Tensor y = reshape(flat, shape);
-  if (op.has_input(2)) {
-    const Shape requested = as_shape(read_integers(op.input(2)), "output_shape");
-    require_length(requested, x.rank(), "output_shape");
-    y = pad_with(y, Exprs(x.rank(), 0), requested, zero);
-  }
-  op.set_output(y);
+  const Tensor y = reshape(flat, shape);
+  op.set_output(op.has_input(2) ? pad_with(y, Exprs(x.rank(), 0), requested, zero) : y);
 }
 
 // Each pixel gathers from the blocks that cover it, so nothing is written twice.
 void col2im(Op& op) {
   const Tensor x = op.input(0);
   require_rank(x, 3, "the input");
-  const Shape image = as_shape(read_integers(op.input(1)), "image_shape");
-  const Shape block = as_shape(read_integers(op.input(2)), "block_shape");
+  const int axes = declared_output_rank(op).value_or(0) - 2;
+  const Shape image = as_shape(read_integers(with_length(op.input(1), axes)), "image_shape");
+  const Shape block = as_shape(read_integers(with_length(op.input(2), axes)), "block_shape");
   const Window window = slide_window(op, image, block);
   const Shape blocks = as_shape(window.output(), "the grid of blocks");
   const Expr block_size = product(block);

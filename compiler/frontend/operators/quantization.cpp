@@ -16,10 +16,19 @@ class Parameter {
     if (block_size_ < 0 || block_size_ > kMaxSize) refuse("block_size is {}", block_size_);
     if (!tensor_) return;
     if (op.version() < 13) require_equal(tensor_.count(), 1, "the number of elements of " + name);
-    if (proven(eq(tensor_.count(), 1))) return;
     const Tensor x = op.input(0);
+    // A length that is left open may turn out to be 1.
+    if (has_open_length(tensor_) && (axis >= x.rank() || axis < -x.rank())) {
+      tensor_ = with_length(tensor_, 1);
+    }
+    if (proven(eq(tensor_.count(), 1))) return;
     axis_ = normalize_axis(axis, x.rank());
     if (block_size_ == 0) {
+      require_rank(tensor_, 1, name);
+      if (has_open_length(tensor_)) {
+        require_broadcast(tensor_.shape(), {x.dim(*axis_)}, name);
+        tensor_ = broadcast_to(tensor_, {x.dim(*axis_)});
+      }
       require_shape(tensor_, {x.dim(*axis_)}, name);
     } else {
       require_shape(tensor_, with(x.shape(), *axis_, ceil_div(x.dim(*axis_), block_size_)), name);

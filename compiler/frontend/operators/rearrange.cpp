@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <numeric>
+#include <ranges>
 
 #include "compiler/frontend/kernel_table.h"
 #include "compiler/frontend/parameters.h"
@@ -23,9 +24,21 @@ void transpose_operator(Op& op) {
   op.set_output(transpose(x, axes));
 }
 
+// A shape of open length, led by as many ones as the declared output needs.
+Tensor with_leading_ones(const Op& op, Tensor sizes) {
+  const std::optional<int> rank = declared_output_rank(op);
+  if (!has_open_length(sizes) || rank != op.input(0).rank()) return with_length(sizes, rank);
+  require_rank(sizes, 1, "the shape");
+  const Expr missing = *rank - sizes.dim(0);
+  require(missing >= 0, "the shape has {} values, but the output's rank is {}",
+          {sizes.dim(0), *rank});
+  return compute({*rank}, kInt64,
+                 [&](const Index& i) { return select(i[0] < missing, 1, sizes(i[0] - missing)); });
+}
+
 void expand(Op& op) {
   const Tensor x = op.input(0);
-  const Shape requested = as_shape(read_integers(op.input(1)), "the shape");
+  const Shape requested = as_shape(read_integers(with_leading_ones(op, op.input(1))), "the shape");
   op.set_output(broadcast_to(x, broadcast_shapes({x.shape(), requested})));
 }
 
@@ -40,7 +53,8 @@ void concat_operator(Op& op) {
 
 Exprs split_sizes(Op& op, Expr total) {
   const int parts = op.output_count();
-  if (const std::optional<Exprs> sizes = read_list(op, "split", 1); sizes && !sizes->empty()) {
+  if (const std::optional<Exprs> sizes = read_list(op, "split", 1, parts);
+      sizes && !sizes->empty()) {
     if (op.has("num_outputs")) refuse("both split and num_outputs are given");
     require_length(*sizes, parts, "split");
     return *sizes;
@@ -89,7 +103,27 @@ Tensor slice_axis(Tensor x, int axis, Expr start, Expr end, Expr step) {
   return slice(x, axis, start, count, step);
 }
 
+// With lists of open length, any axis may be cut.
+Tensor slice_any_axes(const Op& op) {
+  Tensor x = op.input(0);
+  const Shape& listed = op.input(1).shape();
+  require_rank(op.input(1), 1, "starts");
+  const Tensor axes =
+      op.has_input(3) ? op.input(3) : compute(listed, kInt64, [](const Index& i) { return i[0]; });
+  const Exprs starts = read_by_axis(axes, op.input(1), x.rank(), 0);
+  const Exprs ends = read_by_axis(axes, op.input(2), x.rank(), INT64_MAX);
+  const Exprs steps =
+      op.has_input(4) ? read_by_axis(axes, op.input(4), x.rank(), 1) : Exprs(x.rank(), 1);
+  for (int axis = 0; axis < x.rank(); ++axis) {
+    x = slice_axis(x, axis, starts[axis], ends[axis], steps[axis]);
+  }
+  return x;
+}
+
 void slice_operator(Op& op) {
+  if (std::ranges::any_of(op.inputs() | std::views::drop(1), has_open_length)) {
+    return op.set_output(slice_any_axes(op));
+  }
   Tensor x = op.input(0);
   const Exprs starts = read_list(op, "starts", 1).value_or(Exprs{});
   const Exprs ends = read_list(op, "ends", 2).value_or(Exprs{});
@@ -109,7 +143,7 @@ void slice_operator(Op& op) {
 }
 
 Exprs read_repeats(Op& op, int rank) {
-  Exprs repeats = read_integers(op.input(1));
+  Exprs repeats = read_integers(with_length(op.input(1), op.version() > 1 ? rank : 1));
   if (op.version() > 1) return repeats;
   require_length(repeats, 1, "tiles");
   const AxisList axes({read_integer(op.input(2))}, rank);

@@ -31,7 +31,24 @@ Axes run_time_axes(const Exprs& axes, int rank) {
   return {reduced, rank - list.size()};
 }
 
+Axes any_axes(Op& op, int rank) {
+  const Tensor axes = op.input(1);
+  const Expr reduces_all = boolean(!op.flag("noop_with_empty_axes")) && eq(axes.count(), 0);
+  AxisFlags reduced;
+  Expr kept = rank;
+  for (const Expr listed : read_by_axis(axes, full(axes.shape(), kInt64, 1), rank, 0)) {
+    reduced.push_back(reduces_all || eq(listed, 1));
+    kept = kept - select(reduced.back(), 1, 0);
+  }
+  if (op.flag("keepdims")) return {reduced};
+  const std::optional<int> declared = declared_output_rank(op);
+  if (!declared) refuse("the number of axes is open, so the output's rank must be declared");
+  require_equal(kept, *declared, "the rank of the output");
+  return {reduced, *declared};
+}
+
 Axes read_axes(Op& op, int rank) {
+  if (has_open_length(op.input(1))) return any_axes(op, rank);
   const Exprs axes = read_list(op, "axes", 1).value_or(Exprs{});
   const bool none_when_empty = op.flag("noop_with_empty_axes");
   if (axes.empty()) return fixed_axes(AxisFlags(rank, boolean(!none_when_empty)));

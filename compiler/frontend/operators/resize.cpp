@@ -81,15 +81,15 @@ Method read_method(Op& op) {
 }
 
 // Exporters pass an empty tensor for an input that they do not use.
-Exprs read_if_given(Op& op, int position, Type type) {
-  Exprs values = op.has_input(position) ? read(op.input(position)) : Exprs{};
+Exprs read_if_given(Op& op, int position, Type type, int length) {
+  Exprs values = op.has_input(position) ? read(with_length(op.input(position), length)) : Exprs{};
   for (Expr& value : values) value = cast(value, type);
   return values;
 }
 
-Exprs read_scales(Op& op) {
+Exprs read_scales(Op& op, int length) {
   if (op.version() == 1) return {1.0, 1.0, op.real("height_scale"), op.real("width_scale")};
-  if (op.version() > 7) return read_if_given(op, op.version() < 11 ? 1 : 2, kFloat64);
+  if (op.version() > 7) return read_if_given(op, op.version() < 11 ? 1 : 2, kFloat64, length);
   Exprs scales;
   for (const double scale : op.reals("scales")) scales.push_back(scale);
   return scales;
@@ -152,7 +152,7 @@ std::vector<ResizedAxis> read_resized_axes(Op& op, const Method& method) {
   std::vector<ResizedAxis> axes = listed_axes(op, op.input(0));
   const int count = static_cast<int>(axes.size());
   if (method.coordinates == Coordinates::kCropAndResize) {
-    const Exprs roi = read_if_given(op, 1, kFloat64);
+    const Exprs roi = read_if_given(op, 1, kFloat64, 2 * count);
     require_length(roi, 2 * count, "roi");
     for (int k = 0; k < count; ++k) {
       axes[k].roi_start = roi[k];
@@ -163,8 +163,8 @@ std::vector<ResizedAxis> read_resized_axes(Op& op, const Method& method) {
                                  ? AspectRatio::kStretch
                                  : read_enum<AspectRatio>(op, "keep_aspect_ratio_policy",
                                                           {"stretch", "not_larger", "not_smaller"});
-  const Exprs scales = read_scales(op);
-  const Exprs sizes = read_if_given(op, 3, kInt64);
+  const Exprs sizes = read_if_given(op, 3, kInt64, count);
+  const Exprs scales = read_scales(op, sizes.empty() ? count : 0);
   if (scales.empty() == sizes.empty()) refuse("exactly one of scales and sizes must be given");
   if (sizes.empty()) {
     require_length(scales, count, "scales");

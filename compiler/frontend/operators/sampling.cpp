@@ -98,7 +98,8 @@ void grid_sample(Op& op) {
 
 void affine_grid(Op& op) {
   const Tensor theta = op.input(0);
-  const Shape size = as_shape(read_integers(op.input(1)), "size");
+  const Shape size =
+      as_shape(read_integers(with_length(op.input(1), declared_output_rank(op))), "size");
   const int rank = static_cast<int>(size.size()) - 2;
   if (rank != 2 && rank != 3) refuse("size has {} values, expected 4 or 5", size.size());
   require_shape(theta, {size[0], rank, rank + 1}, "theta");

@@ -5,6 +5,7 @@
 #include "compiler/frontend/kernel_table.h"
 #include "compiler/frontend/parameters.h"
 #include "compiler/frontend/prefix_scan.h"
+#include "compiler/frontend/tables.h"
 
 namespace onnxc::frontend {
 namespace {
@@ -76,15 +77,6 @@ void top_k(Op& op) {
   call.finish();
   op.set_output(0, cast(move_axis(values, x.rank() - 1, axis), x.type()));
   op.set_output(1, move_axis(indices, x.rank() - 1, axis));
-}
-
-// The stable order that sorts the rows of a matrix lexicographically.
-Tensor sort_rows(Tensor rows) {
-  CallBuilder call("sort", "sort_rows", {rows.type()});
-  call.scalar("rows", rows.dim(0)).scalar("width", rows.dim(1)).input("x", rows);
-  const Tensor order = call.output("order", kInt64, {rows.dim(0)});
-  call.finish();
-  return order;
 }
 
 // y[positions[i]] = values[i], where `positions` is a permutation.

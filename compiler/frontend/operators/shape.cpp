@@ -4,7 +4,6 @@
 
 #include "compiler/frontend/kernel_table.h"
 #include "compiler/frontend/limits.h"
-#include "compiler/frontend/model.h"
 #include "compiler/frontend/parameters.h"
 #include "compiler/ir/patterns.h"
 #include "compiler/ir/polynomial.h"
@@ -77,7 +76,7 @@ void check_result_rank(size_t rank) {
 
 void reshape_operator(Op& op) {
   const Tensor x = op.input(0);
-  const Exprs requested = read_list(op, "shape", 1).value_or(Exprs{});
+  const Exprs requested = read_list(op, "shape", 1, declared_output_rank(op)).value_or(Exprs{});
   check_result_rank(requested.size());
   const bool allow_zero = op.flag("allowzero");
 
@@ -159,22 +158,22 @@ Shape squeeze_ones(Shape sizes, std::optional<int> declared_rank) {
   return remaining_sizes(sizes, dropped, rank);
 }
 
-std::optional<int> declared_output_rank(const Op& op) {
-  const OnnxValue* output = op.node().outputs[0];
-  if (output == nullptr || !output->type.dims) return std::nullopt;
-  return static_cast<int>(output->type.dims->size());
+// How many axes the declared output has more than the input, times `sign`.
+std::optional<int> declared_rank_change(const Op& op, int sign) {
+  const std::optional<int> rank = declared_output_rank(op);
+  return rank ? std::optional(sign * (*rank - op.input(0).rank())) : std::nullopt;
 }
 
 void squeeze(Op& op) {
   const Tensor x = op.input(0);
-  const std::optional<Exprs> axes = read_list(op, "axes", 1);
+  const std::optional<Exprs> axes = read_list(op, "axes", 1, declared_rank_change(op, -1));
   op.set_output(reshape(x, axes ? squeeze_listed(x.shape(), AxisList(*axes, x.rank()))
                                 : squeeze_ones(x.shape(), declared_output_rank(op))));
 }
 
 void unsqueeze(Op& op) {
   const Tensor x = op.input(0);
-  const Exprs listed = read_list(op, "axes", 1).value_or(Exprs{});
+  const Exprs listed = read_list(op, "axes", 1, declared_rank_change(op, 1)).value_or(Exprs{});
   const int rank = x.rank() + static_cast<int>(listed.size());
   check_result_rank(rank);
   const AxisList axes(listed, rank);

@@ -35,12 +35,16 @@ void string_split(Op& op) {
   splitting.finish();
 }
 
-Tensor change_case(Tensor x, bool to_upper) {
+// Turkish and Azerbaijani keep the dot of an i, or its absence, in either case.
+Tensor change_case(Tensor x, bool to_upper, bool keeps_dots) {
+  constexpr int32_t kDottedCapital = 0x130;
+  constexpr int32_t kDotlessSmall = 0x131;
   std::vector<int32_t> from;
   std::vector<int32_t> to;
   for (const auto& [point, changed] : case_changes(to_upper)) {
     from.push_back(point);
-    to.push_back(changed);
+    const bool is_special = keeps_dots && (point == 'i' || point == 'I');
+    to.push_back(!is_special ? changed : to_upper ? kDottedCapital : kDotlessSmall);
   }
   CallBuilder call = string_call("replace_letters");
   call.input("input", x).scalar("count", x.count());
@@ -52,10 +56,10 @@ Tensor change_case(Tensor x, bool to_upper) {
 }
 
 // The strings that are not stop words, or one empty string if there are none.
-Tensor drop_stop_words(Tensor x, Tensor stop_words, bool is_case_sensitive) {
+Tensor drop_stop_words(Tensor x, Tensor stop_words, bool is_case_sensitive, bool keeps_dots) {
   CallBuilder call = string_call("drop_stop_words");
   const auto compared = [&](Tensor words) {
-    return is_case_sensitive ? words : change_case(words, /*to_upper=*/false);
+    return is_case_sensitive ? words : change_case(words, /*to_upper=*/false, keeps_dots);
   };
   call.input("input", x).input("compared", compared(x)).scalar("count", x.count());
   call.input("stop_words", compared(stop_words)).scalar("stop_word_count", stop_words.count());
@@ -67,28 +71,23 @@ Tensor drop_stop_words(Tensor x, Tensor stop_words, bool is_case_sensitive) {
 
 void string_normalizer(Op& op) {
   const std::string locale = op.has("locale") ? op.string("locale") : "";
-  for (const char* language : {"tr", "az"}) {
-    if (locale.starts_with(language))
-      refuse("the case rules of locale '{}' are not supported", locale);
-  }
+  const bool keeps_dots = locale.starts_with("tr") || locale.starts_with("az");
   Tensor x = op.input(0);
   const bool is_row = x.rank() == 2;
   require_shape(x, is_row ? Shape{1, x.dim(1)} : Shape{x.count()}, "X");
-  x = drop_stop_words(x, table_of(op.strings("stopwords")), op.flag("is_case_sensitive"));
+  x = drop_stop_words(x, table_of(op.strings("stopwords")), op.flag("is_case_sensitive"),
+                      keeps_dots);
   const int action = read_choice(op, "case_change_action", {"NONE", "LOWER", "UPPER"});
-  if (action != 0) x = change_case(x, /*to_upper=*/action == 2);
+  if (action != 0) x = change_case(x, /*to_upper=*/action == 2, keeps_dots);
   op.set_output(is_row ? reshape(x, {1, x.dim(0)}) : x);
 }
 
 void regex_full_match(Op& op) {
-  const std::vector<RegexStep> steps = compile_regex(op.string("pattern"));
-  constexpr int64_t kFields = sizeof(RegexStep) / sizeof(int32_t);
+  const Tensor steps = table_of_steps(compile_regex(op.string("pattern")));
   const Tensor x = op.input(0);
   CallBuilder call = string_call("match_regex");
-  call.input("input", x).scalar("count", x.count());
-  call.input("steps", constant_tensor(
-                          Constant::copy_of(kInt32, {std::ssize(steps), kFields}, steps.data())));
-  op.set_output(call.scalar("step_count", std::ssize(steps)).output("matches", kBool, x.shape()));
+  call.input("input", x).scalar("count", x.count()).input("steps", steps);
+  op.set_output(call.scalar("step_count", steps.dim(0)).output("matches", kBool, x.shape()));
   call.finish();
 }
 

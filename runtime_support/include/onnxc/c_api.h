@@ -97,10 +97,12 @@ enum {
   ONNXC_PORT_SEQUENCE = 1,
   ONNXC_PORT_OPTIONAL = 2,  // may be absent
   ONNXC_PORT_DEFAULT = 4,   // an input that takes the model's own value when it is absent
-  ONNXC_PORT_MAP = 8,       // a sequence of maps as a tensor: [n, k] is key k of map n
+  ONNXC_PORT_MAP = 8,       // a map's part, or a sequence of maps; see onnxc_port
 };
 
 // An input or output. For a sequence, the type, rank and dimensions are those of its tensors.
+// An input map takes two ports in a row, both vectors: NAME.keys and NAME.values. An output
+// sequence of maps is one tensor, in which [n, k] belongs to keys[k] in map n.
 typedef struct onnxc_port {
   const char* name ONNXC_ZERO;
   int32_t type ONNXC_ZERO;

@@ -18,6 +18,18 @@ struct FindParameters {
 template <class T>
 void find_keys(Context& host, const FindParameters<T>& p);
 
+template <class T>
+struct HashParameters {
+  const T* x;
+  int64_t count;
+  int64_t seed;
+  uint32_t* hashes;
+};
+
+// MurmurHash3's 32-bit form, of the bytes of a uint32_t, a uint64_t or a String.
+template <class T>
+void murmur_hash(Context& host, const HashParameters<T>& p);
+
 struct NgramParameters {
   const int64_t* tokens;  // [rows, length]
   int64_t rows;

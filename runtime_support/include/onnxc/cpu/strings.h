@@ -63,6 +63,26 @@ struct RegexParameters {
 
 void match_regex(Context& host, const RegexParameters& p);
 
+struct TokenParameters {
+  const String* input;
+  int64_t count;
+  const int32_t* steps;   // the RegexSteps of each pattern in turn
+  const int64_t* bounds;  // [patterns + 1], in steps
+  int64_t patterns;
+  bool separates;         // each pattern splits what the last left; else matches are the tokens
+  int64_t least_letters;  // shorter tokens are dropped
+  bool marks;             // 0x02 before each text's tokens and 0x03 after them
+  // For count_tokens().
+  int64_t* most = nullptr;
+  // For write_tokens().
+  const String* padding = nullptr;
+  int64_t width = 0;
+  String* output = nullptr;
+};
+
+void count_tokens(Context& host, const TokenParameters& p);
+void write_tokens(Context& host, const TokenParameters& p);
+
 template <class From, class To>
 struct TextParameters {
   const char* where;
