@@ -44,6 +44,7 @@ planner::MemoryPlan optimize_and_plan(ir::Program& program) {
   optimize("look up one-hot products", dense::look_up_one_hot_products);
   // Attention comes first: its mask would else become the addend of its first product.
   optimize("find attention", dense::find_attention);
+  optimize("share repeated heads", dense::share_repeated_heads);
   optimize("inline views", passes::inline_views);
   optimize("absorb epilogues", dense::absorb_epilogues);
   optimize("inline views", passes::inline_views);

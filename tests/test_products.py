@@ -1,10 +1,12 @@
 """Matrix products and convolutions: what is refused, which kernels run, and bfloat16."""
 
+import re
+
 import numpy as np
 import onnx
 import pytest
 
-from tests.cases import convolutions, harness, products
+from tests.cases import attention, convolutions, harness, products
 
 
 @pytest.mark.parametrize(
@@ -89,3 +91,8 @@ def test_bfloat16_is_accurate_to_its_eight_bits(onnxc, tmp_path):
     folder = first_case(convolutions.wide_convs, tmp_path)
     assert "bfloat16_conv" in source_of(onnxc, folder, "--precision", "bf16")
     assert onnxc.verify(folder, "--precision", "bf16", "--rel-l2", 2**-8).passed == 1
+
+
+def test_repeated_keys_and_values_are_read_once(onnxc, tmp_path):
+    source = source_of(onnxc, first_case(attention.repeated_heads, tmp_path))
+    assert re.findall(r"\.heads = (\d+)", source) == ["2", "2", "1", "6", "6"]

@@ -10,6 +10,9 @@ namespace onnxc::dense {
 // Turns product, scale, mask, softmax and product into one Attention.
 void find_attention(ir::Program& program);
 
+// Attention reads each head of keys and values once, where several query heads repeat it.
+void share_repeated_heads(ir::Program& program);
+
 // Turns the product of one-hot rows and constant weights into a look-up of the weights' rows.
 void look_up_one_hot_products(ir::Program& program);
 

@@ -3,7 +3,7 @@
 import numpy as np
 
 from .formulas import formula_case, precisely, softmax
-from .harness import cases, uniform
+from .harness import Case, cases, parse, uniform
 
 
 def scores_of(q, k):
@@ -42,6 +42,58 @@ def attention_with_cache(rng):
         "float[b, 2, p, 8] pk, float[b, 2, p, 5] pv"
     )
     yield formula_case("attention_with_cache", 23, inputs, {node: precisely(decode)}, feeds)
+
+
+@cases
+def repeated_heads(rng):
+    """Grouped-query attention as exporters spell it, and two forms that only look like it."""
+
+    def attend(name, k, v, bias):
+        return f"""{name}_k = Transpose<perm = [0, 1, 3, 2]>({k})
+            {name}_products = MatMul(q, {name}_k)
+            {name}_scores = Add({name}_products, {bias})
+            {name}_weights = Softmax({name}_scores)
+            {name} = MatMul({name}_weights, {v})"""
+
+    def repeat(name, source, axis, times):
+        return f"""{name}_axis = Constant<value_ints = [{axis}]>()
+            {name}_times = Constant<value_ints = {[times if k == axis else 1 for k in range(5)]}>()
+            {name}_shape = Constant<value_ints = [0, 6, -1, 8]>()
+            {name}_apart = Unsqueeze({source}, {name}_axis)
+            {name}_copies = Expand({name}_apart, {name}_times)
+            {name} = Reshape({name}_copies, {name}_shape)"""
+
+    def grouped(x):
+        return x.repeat(6 // x.shape[1], 1)
+
+    def tiled(x):
+        return np.tile(x, (1, 3, 1, 1))
+
+    def expected(q, k, v, bias):
+        return softmax(q @ k.swapaxes(2, 3) + bias) @ v
+
+    graph = f"""g (float[b, 6, s, 8] q, float[b, 2, t, 8] k, float[b, 2, t, 8] v,
+            float[b, 1, t, 8] one, float[b, 1, s, t] mask, float[6, s, t] bias)
+        => (float[] masked, float[] biased, float[] single, float[] mixed, float[] interleaved) {{
+        {repeat("ks", "k", 2, 3)} {repeat("vs", "v", 2, 3)} {repeat("ones", "one", 2, 6)}
+        {repeat("tiles", "k", 1, 3)}
+        {attend("masked", "ks", "vs", "mask")} {attend("biased", "ks", "ones", "bias")}
+        {attend("single", "ones", "ones", "mask")} {attend("mixed", "ks", "tiles", "mask")}
+        {attend("interleaved", "tiles", "tiles", "mask")}
+    }}"""
+    runs = []
+    for b, s, t in (2, 5, 7), (1, 1, 40), (1, 20, 3), (2, 0, 3):
+        q, k, v, one = (uniform(rng, b, h, n, 8) for h, n in [(6, s), (2, t), (2, t), (1, t)])
+        mask, bias = uniform(rng, b, 1, s, t), uniform(rng, 6, s, t)
+        operands = [
+            (grouped(k), grouped(v), mask),
+            (grouped(k), grouped(one), bias),
+            (grouped(one), grouped(one), mask),
+            (grouped(k), tiled(k), mask),
+            (tiled(k), tiled(k), mask),
+        ]
+        runs.append(([q, k, v, one, mask, bias], [expected(q, *each) for each in operands]))
+    yield Case("repeated_heads", parse(18, graph), runs)
 
 
 @cases
