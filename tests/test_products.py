@@ -96,3 +96,9 @@ def test_bfloat16_is_accurate_to_its_eight_bits(onnxc, tmp_path):
 def test_repeated_keys_and_values_are_read_once(onnxc, tmp_path):
     source = source_of(onnxc, first_case(attention.repeated_heads, tmp_path))
     assert re.findall(r"\.heads = (\d+)", source) == ["2", "2", "1", "6", "6"]
+
+
+def test_low_bit_weights_keep_their_size(onnxc, tmp_path):
+    source = source_of(onnxc, first_case(products.low_bit_weights, tmp_path))
+    found = re.findall(r"\.bits = (\d+), \.block = (\d+)", source)
+    assert found == [("4", "16"), ("4", "64"), ("8", "32"), ("8", "256")]

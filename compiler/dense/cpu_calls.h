@@ -9,6 +9,11 @@ ir::Tensor call_cpu_kernel(const MatMul& operation);
 ir::Tensor call_cpu_kernel(const Conv& operation);
 ir::Tensor call_cpu_kernel(const Attention& operation);
 
+// Whether b is dequantised from integers, and the call that keeps those. That is null if they do
+// not fit in bytes.
+bool has_low_bit_weights(const MatMul& operation);
+ir::Tensor call_low_bit_kernel(const MatMul& operation);
+
 // Replaces each chain of a convolution, a depthwise one and a pointwise one with a single call.
 void fuse_bottlenecks(ir::Program& program);
 

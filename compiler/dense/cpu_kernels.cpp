@@ -71,6 +71,7 @@ Tensor finish_product(CallBuilder& call, const Epilogue& epilogue, const Shape& 
 }
 
 Tensor call_cpu_kernel(const MatMul& operation) {
+  if (const Tensor y = call_low_bit_kernel(operation)) return y;
   const auto& [a, b, epilogue] = operation;
   const Shape shape = with(a.shape(), 3, b.dim(3));
   const bool thin =

@@ -1,5 +1,6 @@
 #include <map>
 
+#include "compiler/dense/cpu_calls.h"
 #include "compiler/dense/neighbours.h"
 #include "compiler/ir/patterns.h"
 #include "compiler/passes/passes.h"
@@ -18,7 +19,8 @@ bool can_merge(const MatMul& product) {
   const auto& [bias, addend, low, high] = product.epilogue;
   // Whole vectors of columns keep each part's rows aligned.
   return product.b->foldable && (!bias || bias->foldable) && !addend && !low && !high &&
-         proven(eq(product.b.dim(0) * product.b.dim(1), 1) && eq(product.b.dim(3) % 16, 0));
+         proven(eq(product.b.dim(0) * product.b.dim(1), 1) && eq(product.b.dim(3) % 16, 0)) &&
+         !has_low_bit_weights(product);
 }
 
 // A product that elementwise work follows is better left to take that as its epilogue.

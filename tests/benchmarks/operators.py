@@ -32,6 +32,24 @@ def add(name: str, node: str, *inputs: Shape, **constants: object) -> None:
     MODELS[label] = partial(single, node, list(inputs), constants)
 
 
+def four_bit_product(rows: int, size: int = 2048, block: int = 32) -> ModelWithRuns:
+    """As MatMulNBits, whose arithmetic onnxruntime leaves in float32."""
+    rng = np.random.default_rng(0)
+    model = parse(
+        21,
+        f"""four_bit (float[{rows}, {size}] x) => (float[{rows}, {size}] y) {{
+            y = com.microsoft.MatMulNBits <K = {size}, N = {size}, block_size = {block}> (x, w, s)
+        }}""",
+        w=rng.integers(0, 256, (size, size // block, block // 2), np.uint8),
+        s=normal(size * size // block, scale=0.01),
+    )
+    model.opset_import.append(onnx.helper.make_opsetid("com.microsoft", 1))
+    return with_reference(model, [[normal(rows, size)]])
+
+
+for rows in 1, 77:
+    MODELS[f"matmul_4bit_{rows}x2048"] = partial(four_bit_product, rows)
+
 for image in (1, 24, 37, 53), (1, 128, 56, 56):
     c = image[1]
     same = "pads = [1,1,1,1]"

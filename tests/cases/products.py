@@ -3,6 +3,7 @@
 from functools import partial
 
 import numpy as np
+from onnx import TensorProto, helper
 
 from tests.cases.builder import Builder
 from tests.cases.harness import Case, cases, parse, uniform
@@ -205,6 +206,47 @@ def dequantized_matmuls(rng):
         w = dequantized(g, w, scales[:40], random_bytes(rng, np.uint8, 40), axis=axis)
         g.check("MatMul", [x, w], np.matmul)
     yield g.case("dequantized_matmul")
+
+
+@cases
+def low_bit_weights(rng):
+    """Float activations by weights in blocks. Those of the last two products do not fit a byte."""
+    depth, columns = 136, 75
+    nibbles = [helper.tensor_dtype_to_np_dtype(t) for t in (TensorProto.INT4, TensorProto.UINT4)]
+    stored, weights, nodes = {"bias": uniform(rng, columns)}, [], []
+    for k, (dtype, low, high, block) in enumerate(
+        [
+            (nibbles[0], -8, 7, 16),
+            (nibbles[1], 0, 15, 64),
+            (np.int8, -128, 127, 32),
+            (np.uint8, 0, 255, depth),
+            (np.int16, -300, 300, 32),
+            (np.int16, 0, 256, 32),
+        ]
+    ):
+        grid = (-(-depth // block), columns)
+        steps, zeros = (rng.integers(low, high + 1, shape) for shape in ((depth, columns), grid))
+        scales = uniform(rng, *grid) / (4 * high)
+        weights.append((steps - zeros.repeat(block, 0)[:depth]) * scales.repeat(block, 0)[:depth])
+        axis = k % 2
+        for name, array in ("q", steps.astype(dtype)), ("z", zeros.astype(dtype)), ("s", scales):
+            stored[f"{name}{k}"] = array.T if axis else array
+        nodes += [
+            f"w{k} = DequantizeLinear<axis = {axis}, block_size = {block}>(q{k}, s{k}, z{k})",
+            f"p{k} = Gemm<transB = {axis}, alpha = 0.5>(x, w{k}, {'rest' if axis else 'bias'})",
+            f"y{k} = {['Relu', 'Tanh', 'Identity'][k % 3]}(p{k})",
+        ]
+    outputs = ", ".join(f"float[] y{k}" for k in range(len(weights)))
+    inputs = f"float[n, {depth}] x, float[n, {columns}] rest"
+    model = parse(21, f"g ({inputs}) => ({outputs}) {{ {' '.join(nodes)} }}", **stored)
+
+    def run(rows):
+        x, rest = uniform(rng, rows, depth), uniform(rng, rows, columns)
+        functions = [partial(np.maximum, 0), np.tanh, np.array] * 2
+        sums = [0.5 * x @ w + (rest if k % 2 else stored["bias"]) for k, w in enumerate(weights)]
+        return [x, rest], [f(y).astype(np.float32) for f, y in zip(functions, sums, strict=True)]
+
+    yield Case("low_bit_weights", model, [run(rows) for rows in (1, 2, 3, 5, 8, 9, 50, 0)])
 
 
 @cases
