@@ -23,9 +23,10 @@ constexpr int kMaxLoopVersions = 24;
 
 // For a copy that reads along another loop than it writes, moves that loop next to the innermost.
 bool arrange_transpose(LoopNest& nest) {
-  const Expr reading = transposed_loop(nest.value, nest.loops);
+  const Expr reading = transposed_loop(nest.value, nest.loops, 4);
   if (!reading || size_of(nest.value.type()) != 4 || !nest.independent ||
-      !as_affine(nest.offset, nest.loops) || !is_contiguous(nest.offset, nest.loops.back())) {
+      !as_affine(offset_of(nest.value), nest.loops) || !as_affine(nest.offset, nest.loops) ||
+      !is_contiguous(nest.offset, nest.loops.back())) {
     return false;
   }
   std::erase(nest.loops, reading);

@@ -28,16 +28,8 @@ constexpr int64_t kTilePacks = 4;
 
 // The outer loop along which a load runs through memory, when the innermost loop jumps through it.
 Expr transposed_loop(const LoopNest& nest) {
-  const Expr inner = nest.loops.back();
-  if (estimate(extent_of(inner)) < kTileRows) return {};
   for (const Expr load : find_all(nest.value, Kind::kLoad)) {
-    const Expr offset = offset_of(load);
-    const Expr stride = stride_of(offset, inner);
-    if (!stride || estimate(stride) < kTileRows) continue;
-    for (const Expr loop : nest.loops) {
-      if (loop != inner && is_contiguous(offset, loop) && estimate(extent_of(loop)) >= kTileRows)
-        return loop;
-    }
+    if (const Expr loop = ir::transposed_loop(load, nest.loops, kTileRows)) return loop;
   }
   return {};
 }

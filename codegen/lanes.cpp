@@ -16,8 +16,6 @@ namespace {
 
 constexpr Interval kExactInFloat = {-(1 << 24), 1 << 24};
 
-bool is_byte(Type type) { return type == kInt8 || type == kUInt8; }
-
 bool has_vector_form(Expr expr) {
   const Primitive primitive = expr->primitive;
   const auto among = [&](std::initializer_list<Primitive> list) {

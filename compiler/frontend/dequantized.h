@@ -26,6 +26,4 @@ struct Quantized {
 // The zero point and the scale may vary along no axis but `axis`.
 std::optional<Quantized> as_dequantized(Tensor x, std::optional<int> axis);
 
-inline bool is_byte(Type type) { return type == kInt8 || type == kUInt8; }
-
 }  // namespace onnxc::frontend

@@ -107,6 +107,19 @@ Expr AxisList::value_for(int axis, const Exprs& values, Expr unlisted) const {
   return value;
 }
 
+Shape remaining_sizes(const Shape& sizes, const Exprs& dropped, int rank) {
+  Shape remaining(rank, 1);
+  Expr position = 0;
+  for (size_t axis = 0; axis < sizes.size(); ++axis) {
+    for (int k = 0; k < rank; ++k) {
+      remaining[k] =
+          select(logical_not(dropped[axis]) && eq(position, k), sizes[axis], remaining[k]);
+    }
+    position = position + select(dropped[axis], 0, 1);
+  }
+  return remaining;
+}
+
 Shape around_axis(const Shape& shape, Expr axis) {
   Expr outer = 1;
   Expr inner = 1;

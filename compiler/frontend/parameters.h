@@ -58,6 +58,8 @@ class AxisList {
   Exprs axes_;
 };
 
+// The `rank` sizes that are not flagged as dropped.
+Shape remaining_sizes(const Shape& sizes, const Exprs& dropped, int rank);
 // A shape as {the product before `axis`, the size of `axis`, the product after it}.
 Shape around_axis(const Shape& shape, Expr axis);
 

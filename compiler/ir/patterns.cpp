@@ -109,11 +109,12 @@ bool is_view(const Compute& compute) {
          std::ranges::none_of(compute.body->operands, [](Expr x) { return x->has_load; });
 }
 
-Expr transposed_loop(Expr load, const Index& loops) {
-  const auto is_long = [](Expr loop) { return estimate(extent_of(loop)) >= 4; };
+Expr transposed_loop(Expr load, const Index& loops, double least) {
+  const auto is_long = [&](Expr loop) { return estimate(extent_of(loop)) >= least; };
   if (load->kind != Kind::kLoad || loops.empty() || !is_long(loops.back())) return {};
   const Expr offset = offset_of(load);
-  if (!as_affine(offset, loops) || is_contiguous(offset, loops.back())) return {};
+  const Expr jump = stride_of(offset, loops.back());
+  if (!jump || estimate(jump) < least) return {};
   const auto found = std::ranges::find_if(
       loops, [&](Expr loop) { return is_long(loop) && is_contiguous(offset, loop); });
   return found == loops.end() ? Expr() : *found;

@@ -37,9 +37,9 @@ inline bool is_host_scalar(Expr expr) {
 // Whether a Compute only rearranges the elements of one tensor.
 bool is_view(const Compute& compute);
 
-// Of a load that is affine in the loops and runs along memory with an outer one, not the innermost:
-// that loop. Null for anything else, or when either loop is too short for a tile.
-Expr transposed_loop(Expr load, const Index& loops);
+// Of a load that jumps through memory with the innermost loop and runs along it with another: that
+// loop. Null for anything else, or when the jump or either loop is shorter than `least`.
+Expr transposed_loop(Expr load, const Index& loops, double least);
 
 // A division by a float constant as a product with its reciprocal, which rounds once more; anything
 // else as it is.

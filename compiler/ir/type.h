@@ -21,6 +21,7 @@ constexpr bool is_integer(Type type) {
   return is_signed_integer(type) || is_unsigned_integer(type);
 }
 
+constexpr bool is_byte(Type type) { return type == kInt8 || type == kUInt8; }
 constexpr bool is_half(Type type) { return type == kFloat16 || type == kBFloat16; }
 constexpr bool is_float(Type type) { return !is_integer(type) && type != kBool && type != kString; }
 

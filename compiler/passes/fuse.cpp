@@ -62,8 +62,7 @@ bool is_large_transpose(const Node& node) {
     return false;
   }
   const Index loops = moving_loops(copy->variables);
-  return transposed_loop(copy->body, loops) && estimate(extent_of(loops.back())) >= 8 &&
-         estimate(stride_of(offset_of(copy->body), loops.back())) >= 8;
+  return transposed_loop(copy->body, loops, 8) && as_affine(offset_of(copy->body), loops);
 }
 
 // How often a kernel evaluates each of its parts, given that invariant ones are hoisted.

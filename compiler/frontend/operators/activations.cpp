@@ -10,7 +10,6 @@ namespace {
 // Applies `formula` to each element in its arithmetic type.
 Lowering activation(Expr (*formula)(Op&, Expr)) {
   return [=](Op& op) {
-    op.has_no_effect("consumed_inputs");
     const Tensor x = op.input(0);
     op.set_output(map(x, x.type(), [&](Expr element) { return formula(op, widen(element)); }));
   };
@@ -67,7 +66,6 @@ Expr clip(Op& op, Expr x) {
 }
 
 void parametric_relu(Op& op) {
-  op.has_no_effect("consumed_inputs");
   const Tensor x = op.input(0);
   Tensor slope = op.input(1);
   // Before version 7, a vector holds one slope for each channel.

@@ -3,6 +3,8 @@
 #include "compiler/frontend/graph_importer.h"
 #include "compiler/frontend/kernel_table.h"
 #include "compiler/frontend/loop_builder.h"
+#include "compiler/frontend/padding.h"
+#include "compiler/frontend/parameters.h"
 #include "compiler/frontend/sequences.h"
 
 namespace onnxc::frontend {
@@ -119,9 +121,7 @@ void scan(Op& op) {
 }
 
 Tensor pad_first_axis(Tensor x, Expr length) {
-  return compute(with(x.shape(), 0, length), x.type(), [&](const Index& index) {
-    return select(index[0] < x.dim(0), x(index), cast(Expr(0), x.type()));
-  });
+  return pad_with(x, Exprs(x.rank(), 0), with(x.shape(), 0, length), zero_of(x.type()));
 }
 
 // Version 8 scans each entry of a batch alone, for as many steps as sequence_lens gives it.

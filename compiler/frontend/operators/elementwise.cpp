@@ -13,7 +13,6 @@ using enum Primitive;
 Tensor second_operand(Op& op) {
   const Tensor b = op.input(1);
   if (op.version() >= 7) return b;
-  op.has_no_effect("consumed_inputs");
   const Tensor a = op.input(0);
   if (!op.flag("broadcast")) {
     op.has_no_effect("axis");
@@ -32,7 +31,6 @@ Tensor second_operand(Op& op) {
 
 Lowering unary(Primitive primitive) {
   return [=](Op& op) {
-    op.has_no_effect("consumed_inputs");
     const Tensor x = op.input(0);
     op.set_output(map(x, x.type(), [&](Expr element) { return apply(primitive, element); }));
   };
@@ -64,7 +62,6 @@ Expr combine_all(Primitive primitive, const Exprs& elements) {
 }
 
 void lower_variadic(Op& op, Primitive primitive, int divisor) {
-  op.has_no_effect("consumed_inputs");
   constexpr size_t kMaxOperands = 32;  // of one formula, which keeps its cost bounded
   const auto combine = [&](const Exprs& elements) { return combine_all(primitive, elements); };
   Tensors group;
@@ -112,7 +109,6 @@ void bit_shift(Op& op) {
 }
 
 void reciprocal(Op& op) {
-  op.has_no_effect("consumed_inputs");
   op.set_output(map(op.input(0), op.input(0).type(), [](Expr x) { return 1.0 / x; }));
 }
 

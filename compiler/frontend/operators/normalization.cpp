@@ -63,7 +63,6 @@ std::pair<Tensor, Tensor> train(Op& op, Tensor x, const Shape& features) {
 }
 
 void batch_normalization(Op& op) {
-  op.has_no_effect("consumed_inputs");
   const Tensor input = op.input(0);
   if (input.rank() == 0) refuse("X is a scalar");
   const Tensor x = input.rank() == 1 ? reshape(input, {input.dim(0), 1}) : input;
@@ -96,7 +95,6 @@ void batch_normalization(Op& op) {
 }
 
 void instance_normalization(Op& op) {
-  op.has_no_effect("consumed_inputs");
   const Tensor x = op.input(0);
   require_channels(x);
   const Tensor scale = per_channel(op.input(1), x, "scale");

@@ -2,6 +2,7 @@
 
 #include "compiler/frontend/definition.h"
 #include "compiler/frontend/kernel_table.h"
+#include "compiler/frontend/operators/formulas.h"
 #include "compiler/frontend/padding.h"
 #include "compiler/frontend/parameters.h"
 #include "compiler/frontend/window.h"
@@ -90,13 +91,9 @@ Tensor averages(const Pool& pool, bool with_padding) {
 Tensor norms(const Pool& pool, double p) {
   if (!(p > 0)) refuse("p is {}, expected a positive number", p);
   return compute(pool.output(), pool.x().type(), [&](const Index& i) {
-    const Expr total = pool.reduce(Primitive::kAdd, i, [&](const Index& at) {
-      const Expr x = widen(pool.x()(at));
-      if (p == 2) return x * x;
-      return p == 1 ? abs(x) : pow(abs(x), p);
-    });
-    if (p == 2) return sqrt(total);
-    return p == 1 ? total : pow(total, 1 / p);
+    const Expr total = pool.reduce(Primitive::kAdd, i,
+                                   [&](const Index& at) { return power(abs(pool.x()(at)), p); });
+    return power(total, 1 / p);
   });
 }
 

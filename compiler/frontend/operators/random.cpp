@@ -103,7 +103,6 @@ Expr training_mode(Op& op) {
 }
 
 void dropout(Op& op) {
-  op.has_no_effect("consumed_inputs");
   const Tensor x = op.input(0);
   const Type mask_type = op.version() < 10 ? x.type() : kBool;
   const Type type = arithmetic_type(x.type());

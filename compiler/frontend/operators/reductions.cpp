@@ -56,19 +56,6 @@ Axes read_axes(Op& op, int rank) {
   return run_time_axes(axes, rank);
 }
 
-Shape kept_extents(const Shape& shape, const Axes& axes) {
-  Shape kept(axes.kept, 1);
-  Expr kept_before = 0;
-  for (size_t axis = 0; axis < shape.size(); ++axis) {
-    for (int position = 0; position < axes.kept; ++position) {
-      const Expr lands_here = logical_not(axes.reduced[axis]) && eq(kept_before, position);
-      kept[position] = select(lands_here, shape[axis], kept[position]);
-    }
-    kept_before = kept_before + select(axes.reduced[axis], 0, 1);
-  }
-  return kept;
-}
-
 using Reduction = Tensor (*)(Tensor x, const AxisFlags& reduced);
 
 Lowering reduction(Reduction reduce_with) {
@@ -76,7 +63,8 @@ Lowering reduction(Reduction reduce_with) {
     const Tensor x = op.input(0);
     const Axes axes = read_axes(op, x.rank());
     const Tensor y = cast(reduce_with(x, axes.reduced), x.type());
-    op.set_output(op.flag("keepdims") ? y : reshape(y, kept_extents(x.shape(), axes)));
+    op.set_output(
+        op.flag("keepdims") ? y : reshape(y, remaining_sizes(x.shape(), axes.reduced, axes.kept)));
   };
 }
 

@@ -1,10 +1,9 @@
 // Operators built on scans and sorting. Most have an output size that depends on the data.
 
-#include <numeric>
-
 #include "compiler/frontend/kernel_table.h"
 #include "compiler/frontend/parameters.h"
 #include "compiler/frontend/prefix_scan.h"
+#include "compiler/frontend/sequences.h"
 #include "compiler/frontend/tables.h"
 
 namespace onnxc::frontend {
@@ -25,14 +24,6 @@ Tensor flattened(Tensor x) { return reshape(x, {x.count()}); }
 Tensor take(Tensor x, int axis, Tensor positions) {
   return compute(with(x.shape(), axis, positions.dim(0)), x.type(),
                  [&](const Index& i) { return x(with(i, axis, positions(i[axis]))); });
-}
-
-Tensor move_axis(Tensor x, int from, int to) {
-  std::vector<int> order(x.rank());
-  std::iota(order.begin(), order.end(), 0);
-  order.erase(order.begin() + from);
-  order.insert(order.begin() + to, from);
-  return transpose(x, order);
 }
 
 // Without the attribute `axis`, an operator works on its flattened input.

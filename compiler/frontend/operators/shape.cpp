@@ -111,20 +111,6 @@ void flatten_operator(Op& op) {
       x, {product(subrange(x.shape(), 0, axis)), product(subrange(x.shape(), axis, x.rank()))}));
 }
 
-// The `rank` sizes that are not flagged as dropped.
-Shape remaining_sizes(const Shape& sizes, const Exprs& dropped, int rank) {
-  Shape remaining(rank, 1);
-  Expr position = 0;
-  for (size_t axis = 0; axis < sizes.size(); ++axis) {
-    for (int k = 0; k < rank; ++k) {
-      remaining[k] =
-          select(logical_not(dropped[axis]) && eq(position, k), sizes[axis], remaining[k]);
-    }
-    position = position + select(dropped[axis], 0, 1);
-  }
-  return remaining;
-}
-
 Shape squeeze_listed(const Shape& sizes, const AxisList& axes) {
   const int rank = static_cast<int>(sizes.size());
   Exprs dropped;
