@@ -44,7 +44,12 @@ def test_layers_are_rounded_once(onnxc, block):
     assert onnxc.verify(block, "--rel-l2", 1e-4).passed == 1
 
 
-def test_other_roundings_stay(onnxc, tmp_path):
+def test_layers_keep_the_accuracy_of_their_type(onnxc, target, block):
+    """A GPU stores each layer's result in float16."""
+    assert onnxc.verify(block, "--rel-l2", 2**-11, "--target", target).passed == 1
+
+
+def test_other_roundings_stay(onnxc, target, tmp_path):
     graph = """chain (float16[n] a, float16[n] b, float[1, 40] x) => (float16[n] c, float[] y) {
         sum = Add(a, b)
         c = Sub(sum, a)
@@ -57,4 +62,4 @@ def test_other_roundings_stay(onnxc, tmp_path):
     x = np.linspace(1, 2, 40, dtype=np.float32)[None]
     run = [a, b, x], [a + b - a, x.astype(HALF).astype(np.float32)]
     folder = harness.write(harness.Case("chain", model, [run]), tmp_path)
-    assert onnxc.verify(folder, "--rtol", 0, "--atol", 0).passed == 1
+    assert onnxc.verify(folder, "--rtol", 0, "--atol", 0, "--target", target).passed == 1

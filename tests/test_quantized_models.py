@@ -74,16 +74,16 @@ def least_pooled_cosine(actual, expected):
     return ((a * b).sum(1) / np.linalg.norm(a, axis=1) / np.linalg.norm(b, axis=1)).min()
 
 
-def test_integer_networks_agree_exactly(onnxc, model_folder):
+def test_integer_networks_agree_exactly(onnxc, target, model_folder):
     folders = map(model_folder, ["resnet50_quantized", "mobilenet_v2_quantized"])
-    verdict = onnxc.verify(*folders, "--rel-l2", "1e-7")
+    verdict = onnxc.verify(*folders, "--rel-l2", "1e-7", "--target", target)
     assert (verdict.passed, verdict.failures) == (2, {})
 
 
-def test_minilm_matches_between_roundings(onnxc, model_folder, tmp_path):
+def test_minilm_matches_between_roundings(onnxc, target, model_folder, tmp_path):
     folder = model_folder(MINILM)
     cut = cut_at_roundings(onnx.load(folder / "model.onnx"), tensors(folder, "input"))
-    verdict = onnxc.verify(write(Case(MINILM, *cut), tmp_path), "--rel-l2", "2e-6")
+    verdict = onnxc.verify(write(Case(MINILM, *cut), tmp_path), "--rel-l2", "2e-6", "--target", target)
     assert (verdict.passed, verdict.failures) == (1, {})
 
 

@@ -58,9 +58,11 @@ PrecisionChooser::PrecisionChooser(Program& program) : precision_(program.option
 Format PrecisionChooser::format_of(const Tensors& factors, const Tensors& terms,
                                    Value* result) const {
   const auto& half_products = Program::current().half_products;
-  for (const Origin* origin : result->producer->origins) {
-    if (const auto half = half_products.find(origin); half != half_products.end())
-      return {half->second, false};
+  // The other origins are neighbours, which may be products of another kind.
+  const auto& origins = result->producer->origins;
+  if (const auto half = half_products.find(origins.empty() ? nullptr : origins.front());
+      half != half_products.end()) {
+    return {half->second, half->second == kFloat32};
   }
   const auto rounding = rounded_to_.find(result);
   for (const Type type : {kFloat16, kBFloat16}) {

@@ -1,6 +1,7 @@
 #include "compiler/dense/integer.h"
 
 #include <algorithm>
+#include <ranges>
 
 #include "compiler/dense/cpu_calls.h"
 #include "compiler/dense/cpu_weights.h"
@@ -17,14 +18,55 @@ constexpr int kSignOffset = 128;
 
 bool on_cpu() { return Program::current().options.target == Target::kCpu; }
 
+// The most that the magnitudes of a filter may add up to, if float32 is to hold its sums exactly.
+constexpr int64_t kMaxFactor = 255;
+constexpr int64_t kMaxFloat32Filter = (1 << 24) / kMaxFactor;
+
 // A float type in which the target's kernels add `depth` products without rounding.
 Type exact_type(Expr depth) {
-  constexpr int64_t kFloat32Depth = (1 << 24) / (255 * 255);
-  return on_cpu() && proven(depth <= kFloat32Depth) ? kFloat32 : kFloat64;
+  return proven(depth <= kMaxFloat32Filter / kMaxFactor) ? kFloat32 : kFloat64;
+}
+
+// On a GPU, TF32 holds the factors exactly, and no --precision may narrow the sums.
+void keep_sums_exact() {
+  if (!on_cpu()) Program::current().half_products[Insertion::current().origin()] = kFloat32;
+}
+
+bool has_exact_sums(Tensor filters) {
+  const Tensor largest = compute({}, kInt64, [&](const Index&) {
+    return reduce(Primitive::kMax, {filters.dim(0)}, [&](const Index& filter) {
+      return sum(without(filters.shape(), 0),
+                 [&](const Index& tap) { return cast(abs(filters(joined(filter, tap))), kInt64); });
+    });
+  });
+  return constant_of(largest)->elements<int64_t>()[0] <= kMaxFloat32Filter;
 }
 
 Tensor as_int32(Tensor whole) {
   return cast(whole.type() == kFloat64 ? cast(whole, kInt64) : whole, kInt32);
+}
+
+// Real weights are far from the worst case, so float32 can sum long runs of the last axis of
+// `filters`. Adds up multiply(start, count) over a few such runs. Null if there are none.
+Tensor sum_of_exact_runs(Tensor filters, FunctionRef<Tensor(int64_t, int64_t)> multiply) {
+  constexpr int64_t kMaxRuns = 16;
+  const int last = filters.rank() - 1;
+  const int64_t length = filters.dim(last).as_integer().value_or(0);
+  if (!filters->foldable) return {};
+  for (int64_t runs = 1; runs <= std::min(length, kMaxRuns); runs *= 2) {
+    const auto start = [&](int64_t run) { return length * run / runs; };
+    const auto is_exact = [&](int64_t run) {
+      return has_exact_sums(slice(filters, last, start(run), start(run + 1) - start(run)));
+    };
+    if (!std::ranges::all_of(std::views::iota(int64_t{0}, runs), is_exact)) continue;
+    Tensor total;
+    for (int64_t run = 0; run < runs; ++run) {
+      const Tensor part = as_int32(multiply(start(run), start(run + 1) - start(run)));
+      total = total ? map(total, part, kInt32, std::plus<Expr>()) : part;
+    }
+    return total;
+  }
+  return {};
 }
 
 // The kernel multiplies unsigned activations by signed weights.
@@ -124,17 +166,43 @@ Tensor integer_conv(const Conv& conv, Tensor x_zero, Tensor w_zero) {
   if (on_cpu() && !(is_depthwise(conv) && type == kFloat32)) {
     return convolve_on_cpu(conv, x_zero, w_zero);
   }
-  Conv exact = conv;
-  exact.x = centered(conv.x, x_zero, type);
-  exact.w = centered(conv.w, reshape(w_zero, {conv.w.dim(0), 1, 1, 1}), type);
-  exact.epilogue = {};
-  return apply(conv.epilogue, as_int32(build(exact)));
+  keep_sums_exact();
+  w_zero = reshape(w_zero, {conv.w.dim(0), 1, 1, 1});
+  const auto multiply = [&](Tensor x, Tensor w, Type in) {
+    Conv exact = conv;
+    exact.x = centered(x, x_zero, in);
+    exact.w = centered(w, w_zero, in);
+    exact.epilogue = {};
+    return build(exact);
+  };
+  const auto channels = [&](Tensor x, int64_t start, int64_t count) {
+    const Shape grouped = {x.dim(0), x.dim(1), x.dim(2), conv.groups, conv.w.dim(3)};
+    return reshape(slice(reshape(x, grouped), 4, start, count),
+                   with(x.shape(), 3, conv.groups * count));
+  };
+  Tensor sums;
+  if (type == kFloat64) {
+    sums = sum_of_exact_runs(centered(conv.w, w_zero, kInt32), [&](int64_t start, int64_t count) {
+      return multiply(channels(conv.x, start, count), slice(conv.w, 3, start, count), kFloat32);
+    });
+  }
+  return apply(conv.epilogue, sums ? sums : as_int32(multiply(conv.x, conv.w, type)));
 }
 
 Tensor integer_matmul(Tensor a, Tensor a_zero, Tensor b, Tensor b_zero) {
   if (!on_cpu() || a.rank() == 0 || b.rank() != 2 || !proven(eq(a_zero.count(), 1))) {
     const Type type = exact_type(a.dim(-1));
-    return as_int32(matmul(centered(a, a_zero, type), centered(b, b_zero, type)));
+    keep_sums_exact();
+    Tensor sums;
+    if (type == kFloat64 && !on_cpu() && b.rank() == 2) {
+      require_equal(a.dim(-1), b.dim(0), "the inner dimension of the first operand");
+      const Tensor filters = transpose(centered(b, b_zero, kInt32), {1, 0});
+      sums = sum_of_exact_runs(filters, [&](int64_t start, int64_t count) {
+        return matmul(slice(centered(a, a_zero, kFloat32), a.rank() - 1, start, count),
+                      slice(centered(b, b_zero, kFloat32), 0, start, count));
+      });
+    }
+    return sums ? sums : as_int32(matmul(centered(a, a_zero, type), centered(b, b_zero, type)));
   }
   require_equal(a.dim(-1), b.dim(0), "the inner dimension of the first operand");
   const Shape rows = without(a.shape(), a.rank() - 1);

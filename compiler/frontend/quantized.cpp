@@ -9,8 +9,7 @@ namespace onnxc::frontend {
 namespace {
 
 std::optional<Quantized> as_dequantized_bytes(Tensor x, std::optional<int> axis) {
-  const Options& options = Program::current().options;
-  if (options.target != Target::kCpu || !options.optimize) return {};
+  if (!Program::current().options.optimize) return {};
   const auto found = as_dequantized(x, axis);
   return found && is_byte(found->values.type()) ? found : std::nullopt;
 }
@@ -60,7 +59,7 @@ Tensor convolve_dequantized(const Convolution& convolution) {
   const Tensor bias = bias_in_steps(convolution.bias, steps);
   Convolution whole{x->values, w->values, bias, convolution.window, convolution.groups};
   Tensor sums;
-  if (proven(eq(convolution.w.dim(1), 1))) {
+  if (Program::current().options.target == Target::kCpu && proven(eq(convolution.w.dim(1), 1))) {
     // Depthwise convolutions have only float kernels, which are exact on so few whole numbers.
     whole.x = dense::centered(x->values, x->zero, kFloat32);
     whole.w = dense::centered(w->values, w->zero, kFloat32);

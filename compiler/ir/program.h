@@ -225,7 +225,7 @@ class Program {
   std::vector<Port> inputs;
   std::vector<Port> outputs;
   Block body;
-  // The products that are layers of a 16-bit model, whose tensors a target may store in that type.
+  // Products of 16-bit factors, and the type that a target may store their tensors in.
   std::unordered_map<const Origin*, Type> half_products;
 
  private:
