@@ -70,8 +70,11 @@ Expr looked_through(Expr element) {
 Tensor with_rows_shared(Tensor bias) {
   if (!bias) return bias;
   const Index index = new_variables(bias.shape());
-  if (depends_on(looked_through(bias(index)), index[2])) return bias;
-  return compute(bias.shape(), bias.type(), [&](const Index& i) { return bias(with(i, 2, 0)); });
+  const Expr element = looked_through(bias(index));
+  if (depends_on(element, index[2])) return bias;
+  const Tensor row = compute(with(bias.shape(), 2, 1), bias.type(),
+                             [&](const Index& i) { return substitute(element, index, i); });
+  return broadcast_to(row, bias.shape());
 }
 
 bool is_pointwise(const Conv& conv) {
