@@ -36,20 +36,25 @@ void CudaParameters::launch(const std::string& body, const std::string& shape, i
   std::vector<std::string> parameters = declarations(false);
   std::vector<std::string> values = arguments(site.caller);
   faults_.add_to(parameters, values);
-  const char* start =
-      site.is_alongside ? "const cuda::Alongside alongside;\n" : "cuda::await_predecessors();\n";
+  if (site.is_alongside) parameters.emplace_back("bool is_alongside");
+  const char* start = site.is_alongside
+                          ? "const cuda::Turn own_turn(is_alongside);\nown_turn.await();\n"
+                          : "cuda::await_predecessors();\n";
   const std::string kernel =
       site.kernels.add(text("__global__ __launch_bounds__({}) void", max_threads), parameters,
                        start + body, site.comment);
-  site.caller.writer().line("device.launch({}, cuda::{}({}), {});", kernel,
-                            site.is_alongside ? "alongside" : "overlapping", shape, join(values));
+  const char* call = site.is_alongside
+                         ? "device.alongside([&] {{ device.launch_in_turn({}, {}, {}); }});"
+                         : "device.launch({}, cuda::overlapping({}), {});";
+  site.caller.writer().line(fmt::runtime(call), kernel, shape, join(values));
 }
 
 void CudaPrinter::for_each(const std::string& function, const std::string& limit,
                            FunctionRef<void(const std::string&)> body, const std::string& more) {
   const std::string item = environment().fresh_name("item");
-  const auto braces = writer().open(
-      text("{}({}, [&]([[maybe_unused]] int64_t {}{})", function, limit, item, more), "});");
+  const auto braces = writer().open(text("{}({}[&]([[maybe_unused]] int64_t {}{})", function,
+                                         limit.empty() ? "" : limit + ", ", item, more),
+                                    "});");
   const NameScope scope(*this);
   body(item);
 }
@@ -79,22 +84,25 @@ void CudaPrinter::store_by_threads(const LoopNest& nest, const std::string& func
 void CudaPrinter::store_by_teams(const LoopNest& nest, const Teams& teams) {
   const auto write_row = [&](const std::string& row) {
     bind_position(row, teams.rows);
-    const HeldRows held = teams.suits_warps() ? hold_rows(nest, teams) : std::nullopt;
+    const HeldRows held =
+        teams.suits_warps() || teams.block_size > 0 ? hold_rows(nest, teams) : std::nullopt;
     for (const Expr reduction : teams.reductions) name_with_team(reduction, held);
     writer().line("if (!is_own{}) return;", teams.columns.empty() ? " || !team.is_leader()" : "");
     if (teams.columns.empty()) return store(nest);
     hoist(nest.value, true);
+    if (!held) return store_in_batches(nest, teams.columns);
     pass(teams.columns, count_of(teams.columns), held, [&] { store(nest); });
   };
   for_each("team.for_each_row", print(teams.row_count()), write_row, ", bool is_own");
 }
 
 CudaPrinter::HeldRows CudaPrinter::hold_rows(const LoopNest& nest, const Teams& teams) {
-  constexpr int64_t kMaxHeldElements = 96 * kWarpSize;
   HeldRows held{std::in_place};
   std::unordered_map<Expr, Expr> position_for;  // by extent, so that passes share their loads
   std::unordered_map<Expr, std::string> arrays;
-  int64_t room = kMaxHeldElements;
+  // The threads of a large block have fewer registers each.
+  const int64_t threads = std::max(teams.block_size, kWarpSize);
+  int64_t room = std::min(3 * threads, kMaxThreadsPerBlock) * kMaxTurns;
   const auto hold_loads = [&](Expr body, const Index& variables) {
     if (variables.size() != 1) return;
     const Expr variable = variables[0];
@@ -107,13 +115,8 @@ CudaPrinter::HeldRows CudaPrinter::hold_rows(const LoopNest& nest, const Teams& 
       std::string& array = arrays[substitute(load, variables, {position})];
       if (array.empty() && length > 0 && length <= room) {
         room -= length;
-        array = environment().fresh_name("row");
         hoist(load, true);
-        for_each(text("const auto {} = team.hold", array), text("cuda::Fixed<{}>()", length),
-                 [&](const std::string& item) {
-                   bind(variable, item);
-                   writer().line("return {};", print(load));
-                 });
+        array = hold(load, variables, "team.hold", text("cuda::Fixed<{}>()", length));
       }
       if (!array.empty()) held->emplace_back(load, array);
     }
@@ -121,6 +124,33 @@ CudaPrinter::HeldRows CudaPrinter::hold_rows(const LoopNest& nest, const Teams& 
   for (const Expr sum : teams.reductions) hold_loads(sum->operands[0], variables_of(sum));
   hold_loads(nest.value, teams.columns);
   return held;
+}
+
+std::string CudaPrinter::hold(Expr load, const Index& variables, const std::string& function,
+                              const std::string& limit) {
+  const std::string array = environment().fresh_name("row");
+  for_each(text("const auto {} = {}", array, function), limit, [&](const std::string& item) {
+    bind_position(item, variables);
+    writer().line("return {};", print(load));
+  });
+  return array;
+}
+
+void CudaPrinter::store_in_batches(const LoopNest& nest, const Index& columns) {
+  const std::string length = print(count_of(columns));
+  const auto braces =
+      writer().open(text("team.for_each_batch({}, [&](const cuda::Batch& batch)", length), "});");
+  std::vector<std::pair<Expr, std::string>> held;
+  for (const Expr load : certain_loads(nest.value)) {
+    if (load->has_reduce || !depends_on(load, columns.back())) continue;
+    held.emplace_back(load, hold(load, columns, "batch.hold", ""));
+  }
+  const auto write_turn = [&](const std::string& item) {
+    bind_position(item, columns);
+    for (const auto& [load, array] : held) bind(load, array + ".items[turn]");
+    store(nest);
+  };
+  for_each("batch.for_each", "", write_turn, ", [[maybe_unused]] int turn");
 }
 
 void CudaPrinter::pass(const Index& variables, Expr length, const HeldRows& held,

@@ -42,7 +42,7 @@ class CudaPrinter : public ExprPrinter {
  public:
   using ExprPrinter::ExprPrinter;
 
-  // Writes `function(limit, [&](int64_t item<more>) { body(item) });`.
+  // Writes `function(limit, [&](int64_t item<more>) { body(item) });`. `limit` may be empty.
   void for_each(const std::string& function, const std::string& limit,
                 FunctionRef<void(const std::string& item)> body, const std::string& more = "");
 
@@ -57,11 +57,16 @@ class CudaPrinter : public ExprPrinter {
   void store_by_teams(const LoopNest& nest, const Teams& teams);
 
  private:
-  // Loads, and the arrays that hold them. Null for rows that do not suit warps.
+  // Loads, and the arrays that hold them. Null for rows that registers cannot hold.
   using HeldRows = std::optional<std::vector<std::pair<ir::Expr, std::string>>>;
 
-  // Reads what a short row's passes need into registers, once and before any store.
+  // Reads what a row's passes need into registers, once and before any store.
   HeldRows hold_rows(const LoopNest& nest, const Teams& teams);
+  // Names the array that `function` fills with `load` at each of a thread's turns.
+  std::string hold(ir::Expr load, const ir::Index& variables, const std::string& function,
+                   const std::string& limit);
+  // The last pass over a row that is not held.
+  void store_in_batches(const LoopNest& nest, const ir::Index& columns);
   // Writes one pass of `team` over the loops of `variables`.
   void pass(const ir::Index& variables, ir::Expr length, const HeldRows& held,
             FunctionRef<void()> body);

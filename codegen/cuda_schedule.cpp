@@ -14,22 +14,23 @@ using namespace ir;
 namespace {
 
 constexpr int kThreadsPerBlock = 256;
-constexpr int kMaxThreadsPerBlock = 1024;
 constexpr int64_t kAccessBytes = 16;
 // Below this, latency decides, and more threads are better than wider ones.
 constexpr int64_t kMinPackedElements = 1 << 16;
 // With this many results, a thread for each fills the GPU.
 constexpr int64_t kPlentyOfRows = 1 << 17;
 
-// A transpose's threads go tile by tile, so that a warp uses all of each 32-byte sector that it
-// reads or writes.
-constexpr int64_t kTileRows = 32;
-constexpr int64_t kTilePacks = 4;
+// In a transpose, a thread takes a pack from each of a few rows, and loads in packs across them.
+// Threads go tile by tile, so that a block reads and writes long runs of memory.
+constexpr int64_t kRowsPerThread = 4;
+constexpr int64_t kTileHeight = 32;  // in threads
+constexpr int64_t kTileWidth = 8;    // so that a warp stores whole cache lines
+constexpr int64_t kMinTransposed = 32;
 
 // The outer loop along which a load runs through memory, when the innermost loop jumps through it.
 Expr transposed_loop(const LoopNest& nest) {
   for (const Expr load : find_all(nest.value, Kind::kLoad)) {
-    if (const Expr loop = ir::transposed_loop(load, nest.loops, kTileRows)) return loop;
+    if (const Expr loop = ir::transposed_loop(load, nest.loops, kMinTransposed)) return loop;
   }
   return {};
 }
@@ -106,66 +107,102 @@ class Schedule {
                                       : printer_.split_off(item, packs, outer.empty());
       body_.line("const int64_t first = {} * {};", pack, size);
       printer_.bind_position(item, outer);
-      const std::string rest =
-          text("scalar::min<int64_t>({}, {} - first)", size, printer_.print(extent));
-      body_.line("const int count = {};", is_ragged ? rest : text("{}", size));
-      write_pack(loads, size);
+      body_.line("const int count = {};", part_from("first", extent, size));
+      across ? write_transposed(across, size) : write_pack(loads, {}, size);
     });
     launch_threads(count);
     return true;
   }
 
-  static Expr tiled_count(Expr across, Expr packs) {
-    return ceil_div(extent_of(across), kTileRows) * ceil_div(packs, kTilePacks) *
-           (kTileRows * kTilePacks);
+  // How many of the `size` positions from `first`, a multiple of it, lie within `extent`.
+  std::string part_from(const char* first, Expr extent, int64_t size) {
+    if (proven(eq(floor_mod(extent, size), 0))) return text("{}", size);
+    return text("scalar::min<int64_t>({}, {} - {})", size, printer_.print(extent), first);
   }
 
-  // Takes a place in a tile, and the tile's own, off `item`. Binds `across` and returns the pack.
+  static Expr tiles_down(Expr across) {
+    return ceil_div(extent_of(across), kTileHeight * kRowsPerThread);
+  }
+  static Expr tiled_count(Expr across, Expr packs) {
+    return tiles_down(across) * ceil_div(packs, kTileWidth) * (kTileHeight * kTileWidth);
+  }
+
+  // Takes a place in a tile, and the tile's own, off `item`. Declares the thread's `height` rows
+  // from `top` on, and returns the pack.
   std::string enter_tile(const std::string& item, Expr across, Expr packs, bool is_outermost) {
-    const Expr rows = extent_of(across);
-    const std::string pack = printer_.split_off(item, kTilePacks, false);
-    const std::string row = printer_.split_off(item, kTileRows, false);
-    const std::string right = printer_.split_off(item, ceil_div(packs, kTilePacks), false);
-    const std::string down = printer_.split_off(item, ceil_div(rows, kTileRows), is_outermost);
-    body_.line("const int64_t pack = {} * {} + {};", right, kTilePacks, pack);
-    body_.line("const int64_t row = {} * {} + {};", down, kTileRows, row);
+    const std::string pack = printer_.split_off(item, kTileWidth, false);
+    const std::string row = printer_.split_off(item, kTileHeight, false);
+    const std::string down = printer_.split_off(item, tiles_down(across), false);
+    const std::string right = printer_.split_off(item, ceil_div(packs, kTileWidth), is_outermost);
+    body_.line("const int64_t pack = {} * {} + {};", right, kTileWidth, pack);
+    body_.line("const int64_t top = ({} * {} + {}) * {};", down, kTileHeight, row, kRowsPerThread);
     const std::string pack_count = printer_.print(packs);
-    body_.line("if (pack >= {} || row >= {}) return;", pack_count, printer_.print(rows));
-    printer_.bind(across, "row");
+    body_.line("if (pack >= {} || top >= {}) return;", pack_count,
+               printer_.print(extent_of(across)));
+    body_.line("const int height = {};", part_from("top", extent_of(across), kRowsPerThread));
     return "pack";
   }
 
+  // Writes an unrolled loop over `size` positions of the innermost loop, of which `count` differ.
+  void for_each_in_pack(int64_t size, FunctionRef<void()> write_body) {
+    body_.line("#pragma unroll");
+    const auto braces = body_.open(text("for (int k = 0; k < {}; ++k)", size));
+    const ExprPrinter::NameScope scope(printer_);
+    printer_.bind(nest_.loops.back(), "(first + min(k, count - 1))");
+    write_body();
+  }
+
+  std::string offset_at(Expr offset, Expr variable, const char* position) {
+    const ExprPrinter::NameScope scope(printer_);
+    printer_.bind(variable, position);
+    return printer_.print(offset);
+  }
+
+  void write_transposed(Expr across, int64_t size) {
+    const Exprs columns = streaming_loads(nest_.value, across);
+    for (size_t n = 0; n < columns.size(); ++n) {
+      const std::string pack =
+          text("cuda::Pack<{}, {}>", cpp_type(columns[n].type()), kRowsPerThread);
+      body_.line("{} columns{}[{}];", pack, n, size);
+      for_each_in_pack(size, [&] {
+        const std::string offset = offset_at(offset_of(columns[n]), across, "top");
+        body_.line("columns{}[k] = {}::load(&{}[{}], height);", n, pack,
+                   parameters_.tensor(columns[n]->value), offset);
+      });
+    }
+    body_.line("#pragma unroll");
+    const auto braces = body_.open(text("for (int row = 0; row < {}; ++row)", kRowsPerThread));
+    const ExprPrinter::NameScope scope(printer_);
+    body_.line("if (row >= height) break;");
+    printer_.bind(across, "(top + row)");
+    write_pack({}, columns, size);
+  }
+
   // Computes the `count` elements from position `first` of the innermost loop.
-  void write_pack(const Exprs& loads, int64_t size) {
+  void write_pack(const Exprs& loads, const Exprs& columns, int64_t size) {
     const Expr inner = nest_.loops.back();
     printer_.hoist(nest_.offset, true);
-    printer_.hoist(nest_.value, true);
-    const auto offset_of_first = [&](Expr offset) {
-      const ExprPrinter::NameScope scope(printer_);
-      printer_.bind(inner, "first");
-      return printer_.print(offset);
-    };
-    for (size_t k = 0; k < loads.size(); ++k) {
-      const std::string offset = offset_of_first(offset_of(loads[k]));
-      body_.line("const auto pack{} = cuda::Pack<{}, {}>::load(&{}[{}], count);", k,
-                 cpp_type(loads[k].type()), size, parameters_.tensor(loads[k]->value), offset);
+    if (columns.empty()) printer_.hoist(nest_.value, true);
+    for (size_t n = 0; n < loads.size(); ++n) {
+      const std::string offset = offset_at(offset_of(loads[n]), inner, "first");
+      body_.line("const auto pack{} = cuda::Pack<{}, {}>::load(&{}[{}], count);", n,
+                 cpp_type(loads[n].type()), size, parameters_.tensor(loads[n]->value), offset);
     }
     body_.line("cuda::Pack<{}, {}> result;", cpp_type(nest_.output->type), size);
-    body_.line("#pragma unroll");
-    {
-      const auto braces = body_.open(text("for (int k = 0; k < {}; ++k)", size));
-      const ExprPrinter::NameScope scope(printer_);
-      printer_.bind(inner, "(first + min(k, count - 1))");
-      for (size_t k = 0; k < loads.size(); ++k) printer_.bind(loads[k], text("pack{}.items[k]", k));
+    for_each_in_pack(size, [&] {
+      for (size_t n = 0; n < loads.size(); ++n) printer_.bind(loads[n], text("pack{}.items[k]", n));
+      for (size_t n = 0; n < columns.size(); ++n) {
+        printer_.bind(columns[n], text("columns{}[k].items[row]", n));
+      }
       const std::string value = printer_.print(nest_.value);
       body_.line("result.items[k] = {};", value);
-    }
-    const std::string offset = offset_of_first(nest_.offset);
+    });
+    const std::string offset = offset_at(nest_.offset, inner, "first");
     body_.line("result.store(&out[{}], count);", offset);
   }
 
   bool emit_teams() {
-    const std::optional<Teams> teams = teams_for(nest_);
+    std::optional<Teams> teams = teams_for(nest_);
     if (!teams || (teams->only_add_threads() && teams->row_count()->bounds.low >= kPlentyOfRows)) {
       return false;
     }
@@ -175,9 +212,16 @@ class Schedule {
       launch_threads(teams->row_count() * kWarpSize);
       return true;
     }
+    const std::string rows = site_.caller.print(teams->row_count());
+    teams->block_size = teams->holding_block_size();
+    if (const int size = static_cast<int>(teams->block_size); size > 0) {
+      body_.line("const cuda::FixedTeam<{}> team;", size);
+      printer_.store_by_teams(nest_, *teams);
+      parameters_.launch(body_.str(), text("device.blocks_for({}, {})", rows, size), size, site_);
+      return true;
+    }
     body_.line("const cuda::Team<{}> team;", teams->adjacent);
     printer_.store_by_teams(nest_, *teams);
-    const std::string rows = site_.caller.print(teams->row_count());
     const std::string length = site_.caller.print(teams->longest());
     parameters_.launch(body_.str(),
                        text("device.teams_for({}, {}, {})", rows, length, teams->adjacent),

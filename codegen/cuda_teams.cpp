@@ -1,6 +1,7 @@
 #include "codegen/cuda_teams.h"
 
 #include <algorithm>
+#include <bit>
 
 #include "compiler/passes/gpu_reductions.h"
 
@@ -10,10 +11,9 @@ using namespace ir;
 
 namespace {
 
-// 32 items for each thread of a warp.
-constexpr int64_t kMaxShortRow = 1024;
-
-bool is_short(Expr length) { return length.as_integer().value_or(INT64_MAX) <= kMaxShortRow; }
+bool is_short(Expr length) {
+  return length.as_integer().value_or(INT64_MAX) <= kMaxTurns * kWarpSize;
+}
 
 // How many loads jump through memory when adjacent threads take adjacent values of `variable`.
 int scattered_loads(Expr body, Expr variable) {
@@ -52,6 +52,18 @@ Expr Teams::longest() const {
 bool Teams::suits_warps() const {
   const auto is_short_sum = [](Expr reduction) { return is_short(passes::length_of(reduction)); };
   return adjacent && is_short(count_of(columns)) && std::ranges::all_of(reductions, is_short_sum);
+}
+
+int64_t Teams::holding_block_size() const {
+  const auto is_known = [](Expr reduction) { return passes::length_of(reduction).is_constant(); };
+  const int64_t length = longest().as_integer().value_or(INT64_MAX);
+  if (!adjacent || (columns.empty() && reductions.size() == 1) ||
+      !count_of(columns).is_constant() || !std::ranges::all_of(reductions, is_known) ||
+      length > kMaxTurns * kMaxThreadsPerBlock) {
+    return 0;
+  }
+  constexpr int64_t kUsualTurns = 16;
+  return std::min<int64_t>(std::bit_ceil<uint64_t>(length) / kUsualTurns, kMaxThreadsPerBlock);
 }
 
 std::optional<Teams> teams_for(const LoopNest& nest) {

@@ -248,8 +248,11 @@ class ExecuteWriter {
       return text(".{} = {}", argument.name, prepare(node, argument));
     });
     const std::string types = join(call.types, ", ", cpp_type);
-    body_.line("onnxc::{}::{}{}({}, {{{}}});", on_gpu ? "cuda" : "cpu", call.kernel,
-               types.empty() ? "" : "<" + types + ">", context_of(node.device), fields);
+    const std::string statement =
+        text("onnxc::{}::{}{}({}, {{{}}});", on_gpu ? "cuda" : "cpu", call.kernel,
+             types.empty() ? "" : "<" + types + ">", context_of(node.device), fields);
+    if (node.is_alongside) return body_.line("device.alongside([&] {{ {} }});", statement);
+    body_.line("{}", statement);
   }
 
   // Writes what the argument needs ahead of the call, and returns its initializer.

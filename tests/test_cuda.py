@@ -139,7 +139,7 @@ def test_like_shaped_elements_are_mapped_together(onnxc, tmp_path):
 
 
 def test_independent_kernels_run_side_by_side(onnxc, tmp_path):
-    assert source_of(onnxc, "branches", tmp_path).count("cuda::alongside(") == 1
+    assert source_of(onnxc, "branches", tmp_path).count("device.alongside(") == 1
 
 
 def test_graphs_streams_loops_and_faults(onnxc, tmp_path):

@@ -61,6 +61,32 @@ def test_precision_chooses_the_kernel(onnxc, tmp_path, layer, precision, call):
     assert call in source_of(onnxc, tmp_path, f"{layer} y = Relu(c)", "--precision", precision)
 
 
+def test_a_shortcut_runs_beside_the_main_branch(onnxc, tmp_path):
+    nodes = f"{DEPTHWISE} d = Conv(c, pointwise) s = Conv(x, pointwise) y = Mul(d, s)"
+    calls = re.findall(r"(alongside.*)?cuda::(convolve\w*)<", source_of(onnxc, tmp_path, nodes))
+    assert [(bool(is_alongside), kernel) for is_alongside, kernel in calls] == [
+        (False, "convolve_depthwise"),
+        (True, "convolve"),
+        (False, "convolve"),
+    ]
+
+
+@pytest.mark.parametrize("precision", ["fp32", "fp16"])
+@pytest.mark.parametrize(("weight", "products"), [(64, 1), (65, 2)])
+def test_integer_sums_are_cut_where_float32_would_round(
+    onnxc, tmp_path, weight, products, precision
+):
+    model = parse(
+        21,
+        "layer (uint8[n,1024] x) => (int32[n,64] y) { y = MatMulInteger(x, w) }",
+        w=np.full((1024, 64), weight, np.int8),
+    )
+    onnx.save(model, tmp_path / "layer.onnx")
+    onnxc("compile", tmp_path / "layer.onnx", "-o", tmp_path / "layer.cu", "--precision", precision)
+    calls = re.findall(r"project<(.*?)>.*\.tf32 = (\w+)", (tmp_path / "layer.cu").read_text())
+    assert calls == [("float", "true")] * products
+
+
 @pytest.mark.parametrize(("least", "row_stride"), [("zero", "0"), ("positions", "8")])
 def test_queries_share_one_row_of_a_mask_only_if_all_rows_agree(onnxc, tmp_path, least, row_stride):
     model = parse(

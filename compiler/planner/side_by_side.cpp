@@ -4,17 +4,18 @@
 #include <unordered_map>
 
 #include "compiler/ir/rewrite.h"
+#include "compiler/planner/transfers.h"
 
 namespace onnxc::planner {
 namespace {
 
 using namespace ir;
 
-// A larger kernel fills the GPU by itself.
-constexpr double kMaxSideElements = 1 << 19;
 constexpr size_t kMaxGroupSize = 6;
-// Moving a kernel up keeps its result in memory for longer.
-constexpr size_t kMaxGroupsBack = 16;
+constexpr size_t kMaxGroupsBack = 256;
+// Moving a kernel up keeps its result in memory for longer. This many elements of such results may
+// wait at once, and one more tensor.
+constexpr double kMaxWaitingElements = 1 << 24;
 
 // A Let or Check that needs no tensor, and so can come before any kernel.
 bool is_size_arithmetic(const Node& node) {
@@ -31,6 +32,12 @@ bool only_queues_kernels(const Node& node) {
            (argument.value == nullptr || !argument.value->is_sequence);
   };
   return symbols_defined_by(node).empty() && std::ranges::all_of(call->arguments, is_plain);
+}
+
+// The runtime's other kernels always wait for what came before.
+bool can_start_early(const Node& node) {
+  const Call* call = node.as<Call>();
+  return call == nullptr || call->header == "products" || call->header == "recurrent";
 }
 
 // A stretch of nodes that may run in any order that their tensors allow.
@@ -53,9 +60,9 @@ class Stretch {
 
   void append_to(Block& block) const {
     std::ranges::copy(opening_, back_inserter(block.nodes));
-    for (const auto& [kernels, views] : groups_) {
-      std::ranges::copy(kernels, back_inserter(block.nodes));
-      std::ranges::copy(views, back_inserter(block.nodes));
+    for (const Group& group : groups_) {
+      std::ranges::copy(group.kernels, back_inserter(block.nodes));
+      std::ranges::copy(group.views, back_inserter(block.nodes));
     }
   }
 
@@ -63,6 +70,7 @@ class Stretch {
   struct Group {
     std::vector<Node*> kernels;  // none of which reads another's result
     std::vector<Node*> views;    // of those results
+    double waiting = 0;          // elements that were made early, and that a later group reads
   };
 
   size_t first_group_after_inputs(const Node& node) {
@@ -73,20 +81,35 @@ class Stretch {
 
   void add_kernel(Node& node) {
     size_t group = groups_.size();
-    const Compute* compute = node.as<Compute>();
-    if (compute != nullptr && estimate(product(compute->output->shape)) <= kMaxSideElements) {
-      group = std::max(first_group_after_inputs(node), group - std::min(group, kMaxGroupsBack));
+    if (can_start_early(node)) {
+      const size_t first =
+          std::max(first_group_after_inputs(node), group - std::min(group, kMaxGroupsBack));
+      while (group > first && groups_[group - 1].waiting < kMaxWaitingElements) --group;
       while (group < groups_.size() && groups_[group].kernels.size() == kMaxGroupSize) ++group;
     }
+    for (Value* input : inputs_of(node)) note_wait(storage_of(input), group);
     node.is_alongside = group < groups_.size();
     if (!node.is_alongside) groups_.emplace_back();
     groups_[group].kernels.push_back(&node);
-    for (const Value* result : results_of(node)) ready_from_[result] = group + 1;
+    for (const Value* result : results_of(node)) {
+      ready_from_[result] = group + 1;
+      if (node.is_alongside) made_early_[result] = groups_.size();
+    }
+  }
+
+  void note_wait(const Value* value, size_t reader) {
+    const auto early = made_early_.extract(value);
+    if (!early) return;
+    const double elements = estimate(product(value->shape));
+    for (size_t group = ready_from_[value]; group < std::min(reader, early.mapped()); ++group) {
+      groups_[group].waiting += elements;
+    }
   }
 
   std::vector<Node*> opening_;
   std::vector<Group> groups_;
   std::unordered_map<const Value*, size_t> ready_from_;  // the first group that may read each
+  std::unordered_map<const Value*, size_t> made_early_;  // where each would else have been made
 };
 
 void regroup(Block& block) {

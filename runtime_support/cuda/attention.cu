@@ -19,9 +19,11 @@ constexpr int kQueries = 16;  // per warp
 constexpr int kKeyTiles = 4;  // of 8 keys, per round
 constexpr int kKeysPerRound = 8 * kKeyTiles;
 constexpr int kKeysPerLane = 2 * kKeyTiles;  // which dealt() makes adjacent
+constexpr size_t kRoomyStageBytes = 64 << 10;
 
 struct Division {
   int key_shift = 0;  // 2 to this power warps share each query's keys
+  int rounds = 1;     // that each warp makes in a stage
   int block_queries = kWarps * kQueries;
   bool loads_ahead;  // into a second stage
   Divisor query_blocks;
@@ -30,7 +32,8 @@ struct Division {
   bool whole_y;     // and this four numbers at a time
 
   ONNXC_HOST_DEVICE int query_span() const { return kWarps * kQueries >> key_shift; }
-  ONNXC_HOST_DEVICE int stage_keys() const { return kKeysPerRound << key_shift; }
+  ONNXC_HOST_DEVICE int round_keys() const { return kKeysPerRound << key_shift; }
+  ONNXC_HOST_DEVICE int stage_keys() const { return rounds * round_keys(); }
 };
 
 // What a warp has found for one query.
@@ -56,11 +59,16 @@ struct alignas(16) Row {
     const int position = static_cast<int>(threadIdx.x % kChunks) * kChunk;
     const int limit = position < width ? existing : 0;
 #pragma unroll 1
-    for (int row = static_cast<int>(threadIdx.x / kChunks); row < count;
-         row += kThreads / kChunks) {
-      const int source = kDealt ? dealt<kKeysPerLane>(row) : row;
-      ptx::start_copy(to[row].numbers + position, from + position + source * stride,
-                      source < limit);
+    for (int first = static_cast<int>(threadIdx.x / kChunks); first < kKeysPerRound;
+         first += kThreads / kChunks) {
+      int source = kDealt ? dealt<kKeysPerLane>(first) : first;
+      const T* chunk = from + position + source * stride;
+#pragma unroll 1
+      for (int row = first; row < count; row += kKeysPerRound) {
+        ptx::start_copy(to[row].numbers + position, chunk, source < limit);
+        source += kKeysPerRound;
+        chunk += kKeysPerRound * stride;
+      }
     }
   }
 };
@@ -89,24 +97,22 @@ class QueryWarp {
   // Starts the scores of a round at their bias, or at minus infinity past the last key.
   __device__ void load_bias(int first_key, bool whole) {
     const int key = first_key + kKeysPerLane * lane_in_group();
-    const int count = static_cast<int>(p_.keys) - key;
-#pragma unroll
-    for (int n = 0; n < 2 * kKeysPerLane; ++n)
-      scores_[n % 2][n / 2] = n / 2 < count ? 0 : -INFINITY;
-    if (p_.bias.data == nullptr) return;
-    if (whole) {
+    if (whole && first_key + kKeysPerRound <= static_cast<int>(p_.keys)) {
 #pragma unroll
       for (int n = 0; n < kKeysPerLane / 2; ++n) {
-        if (n / 2 * 4 >= count) continue;
-        const auto quad = reinterpret_cast<const Packet<float, 4>*>(bias_[n % 2] + key)[n / 2];
+        const auto quad = scalar::bit_cast<Packet<float, 4>>(
+            ptx::load(bias_[n % 2] + key + n / 2 * 4, p_.bias.data != nullptr));
 #pragma unroll
         for (int i = 0; i < 4; ++i) scores_[n % 2][n / 2 * 4 + i] = quad.items[i];
       }
-    } else {
+      return;
+    }
+    const int count = static_cast<int>(p_.keys) - key;
 #pragma unroll
-      for (int n = 0; n < 2 * kKeysPerLane; ++n) {
-        if (n / 2 < count) scores_[n % 2][n / 2] = (bias_[n % 2] + key)[n / 2];
-      }
+    for (int n = 0; n < 2 * kKeysPerLane; ++n) {
+      float& score = scores_[n % 2][n / 2];
+      score = n / 2 < count ? 0 : -INFINITY;
+      if (n / 2 < count && p_.bias.data != nullptr) score = (bias_[n % 2] + key)[n / 2];
     }
   }
 
@@ -273,8 +279,9 @@ __device__ void write_results(const Attention<T>& p, const Division& division, i
 template <class T, class Arithmetic, int kWidth>
 __global__ void __launch_bounds__(kThreads)
     attend_queries(const __grid_constant__ Attention<T> p,
-                   const __grid_constant__ Division division) {
+                   const __grid_constant__ Division division, bool is_alongside) {
   using Rows = Row<T, kWidth>;
+  const Turn turn(is_alongside);
   const int matrix = division.query_blocks.quotient(static_cast<int>(blockIdx.x));
   const int entry = division.heads.quotient(matrix);
   const int head = matrix - entry * division.heads.value;
@@ -296,7 +303,7 @@ __global__ void __launch_bounds__(kThreads)
   const T* const k = p.k.data + offset_in(p.k);
   const T* const v = p.v.data + offset_in(p.v);
   QueryWarp<T, Arithmetic, kWidth> warp(p, offset_in(p.bias), first_query + own_query);
-  await_predecessors();
+  turn.await();
 
   Rows::template load<false>(query_rows, (queries + kQueries - 1) / kQueries * kQueries, q,
                              p.q.strides[2], queries, p.key_width);
@@ -307,7 +314,6 @@ __global__ void __launch_bounds__(kThreads)
   };
 #pragma unroll 1
   for (int key = -ahead, side = 1; key < keys; key += stage_keys, side ^= 1) {
-    const bool works = key >= 0 && own_query < queries && key + own_key < keys;
     if (key + ahead > 0) await_stage();
     if (const int next = key + ahead; next < keys) {
       Rows* const to = stage(side ^ 1);
@@ -317,11 +323,17 @@ __global__ void __launch_bounds__(kThreads)
                                 p.v.strides[2], keys - next, p.value_width);
       ptx::end_copy_group();
     }
-    if (works) warp.load_bias(key + own_key, division.whole_bias);
-    if (!division.loads_ahead) await_stage();
-    if (works)
-      warp.attend_to(query_rows + own_query, stage(side) + own_key,
-                     stage(side) + stage_keys + own_key);
+    // The same for all warps, which may meet at a barrier inside.
+    const int end = key < 0 ? 0 : min(stage_keys, keys - key);
+#pragma unroll 1
+    for (int round = 0; round < end; round += division.round_keys()) {
+      const int at = round + own_key;
+      const bool works = own_query < queries && at < end;
+      if (works) warp.load_bias(key + at, division.whole_bias);
+      if (!division.loads_ahead) await_stage();
+      if (works)
+        warp.attend_to(query_rows + own_query, stage(side) + at, stage(side) + stage_keys + at);
+    }
   }
   __syncthreads();
   warp.publish(reinterpret_cast<Partial<kWidth>*>(ptx::shared_memory()) + warp_id() * kQueries);
@@ -379,7 +391,7 @@ void start(Context& device, const Attention<T>& p) {
   };
   Division division{.loads_ahead = p.keys > kKeysPerRound,
                     .heads = Divisor(checked_int(p.heads)),
-                    .whole_bias = has_whole_chunks(p.bias, p.keys),
+                    .whole_bias = has_whole_chunks(p.bias, 0),
                     .whole_y = p.value_width % 4 == 0 && is_aligned(p.y, 4 * sizeof(T))};
   if (!fits(division)) {
     division.block_queries /= 2;
@@ -396,13 +408,17 @@ void start(Context& device, const Attention<T>& p) {
     if (!idles || !fits(finer)) break;
     division = finer;
   }
+  // Longer stages need fewer barriers, as long as several blocks still share a multiprocessor.
+  while (division.loads_ahead && p.keys >= 4 * division.stage_keys() &&
+         2 * shared_bytes(division) <= kRoomyStageBytes) {
+    division.rounds *= 2;
+  }
   division.query_blocks = Divisor(checked_int(ceil_div(p.queries, division.block_queries)));
-  device.launch(attend_queries<T, Arithmetic, kWidth>,
-                {.grid = dim3(checked_int(blocks(division))),
-                 .block = dim3(kThreads),
-                 .shared_bytes = shared_bytes(division),
-                 .overlaps = true},
-                p, division);
+  device.launch_in_turn(attend_queries<T, Arithmetic, kWidth>,
+                        {.grid = dim3(checked_int(blocks(division))),
+                         .block = dim3(kThreads),
+                         .shared_bytes = shared_bytes(division)},
+                        p, division);
 }
 
 }  // namespace

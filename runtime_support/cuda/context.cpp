@@ -37,9 +37,14 @@ int64_t power_of_two(int64_t count, int64_t limit) {
 }
 
 // Past enough blocks to even out the load, each takes several turns, which is cheaper than a start.
-unsigned blocks_for(int64_t count, int64_t per_block, const cudaDeviceProp& properties) {
+unsigned grid_for(int64_t count, int64_t per_block, const cudaDeviceProp& properties) {
   const int64_t limit = int64_t{128} * properties.multiProcessorCount;
   return static_cast<unsigned>(std::min((count + per_block - 1) / per_block, limit));
+}
+
+bool fits_at_once(const LaunchShape& shape, const cudaDeviceProp& properties) {
+  return int64_t{shape.grid.x} * shape.grid.y * shape.block.x * shape.block.y <=
+         int64_t{properties.multiProcessorCount} * properties.maxThreadsPerMultiProcessor;
 }
 
 }  // namespace
@@ -140,16 +145,13 @@ void Context::launch_untyped(const void* kernel, const LaunchShape& shape, void*
     attributes[count].id = id;
     return attributes[count++].val;
   };
-  // An empty tensor may have left a group without its first kernel.
-  const bool follows = std::exchange(state_.group_has_kernel, true) && shape.is_alongside;
-  if ((shape.overlaps || follows) && info.can_overlap) {
+  state_.activity.group_has_kernel = true;
+  if (shape.overlaps && info.can_overlap) {
     add(cudaLaunchAttributeProgrammaticStreamSerialization).programmaticStreamSerializationAllowed =
         1;
     // Kernels overlap on a multiprocessor only if they agree how much of its cache is shared
     // memory. A large one without any would rather keep the cache.
-    const int64_t threads = int64_t{shape.grid.x} * shape.block.x * shape.block.y;
-    if (shape.shared_bytes > 0 || threads <= int64_t{properties().multiProcessorCount} *
-                                                 properties().maxThreadsPerMultiProcessor) {
+    if (shape.shared_bytes > 0 || fits_at_once(shape, properties())) {
       add(cudaLaunchAttributePreferredSharedMemoryCarveout).sharedMemCarveout =
           cudaSharedmemCarveoutMaxShared;
     }
@@ -162,12 +164,28 @@ void Context::launch_untyped(const void* kernel, const LaunchShape& shape, void*
   check(cudaLaunchKernelExC(&config, kernel, arguments), "launching a kernel");
 }
 
-void Context::start_group() { state_.group_has_kernel = false; }
+void Context::start_group() { state_.activity.group_has_kernel = false; }
+
+void Context::set_independent(bool is_independent) {
+  state_.activity.independent_at = is_independent ? state_.activity.operations : -1;
+}
+
+// An empty tensor may have left a group without its first kernel. A large kernel fills the GPU by
+// itself, and each of its blocks would empty the cache as it starts.
+bool Context::starts_alongside(const LaunchShape& shape) const {
+  const Activity& activity = state_.activity;
+  return activity.group_has_kernel && activity.independent_at == activity.operations &&
+         fits_at_once(shape, properties());
+}
 
 LaunchShape Context::threads_for(int64_t count) const {
   // Smaller blocks spread a small job over more multiprocessors.
   const int64_t block = count < int64_t{256} * properties().multiProcessorCount ? 128 : 256;
-  return {.grid = blocks_for(count, block, properties()), .block = static_cast<unsigned>(block)};
+  return {.grid = grid_for(count, block, properties()), .block = static_cast<unsigned>(block)};
+}
+
+LaunchShape Context::blocks_for(int64_t rows, unsigned threads) const {
+  return {.grid = grid_for(rows, 1, properties()), .block = threads};
 }
 
 LaunchShape Context::teams_for(int64_t rows, int64_t length, bool adjacent) const {
@@ -187,7 +205,7 @@ LaunchShape Context::teams_for(int64_t rows, int64_t length, bool adjacent) cons
   const int64_t teams = std::max(across, kMinBlock / size);
   const auto x = static_cast<unsigned>(adjacent ? size : teams);
   const auto y = static_cast<unsigned>(adjacent ? teams : size);
-  return {.grid = blocks_for(rows, teams, properties()), .block = {x, y}};
+  return {.grid = grid_for(rows, teams, properties()), .block = {x, y}};
 }
 
 LaunchShape Context::resident_grid(const void* kernel, int threads_per_block, int64_t items) {

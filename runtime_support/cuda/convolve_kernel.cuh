@@ -33,20 +33,20 @@ class Loader {
 
   // Copies part `part` of kParts. The compiler shares the address arithmetic between parts.
   template <int kParts = 1>
-  __device__ void load_weights(std::byte* stage, int line, int part = 0) const {
+  __device__ void load_weights(Stage stage, int line, int part = 0) const {
     const int k = depth_ + line * kLine;
 #pragma unroll
     for (int i = 0; i < Tile::kColumns / kRowsAtOnce; ++i) {
       if (i % kParts != part) continue;
       const int column = dealt<kChunk>(i * kRowsAtOnce);
-      ptx::start_copy(stage + (Tile::kRows + i * kRowsAtOnce) * kLineBytes + target_,
+      ptx::start_copy(stage.columns + i * kRowsAtOnce * kLineBytes + target_,
                       advanced(weights_ + k, column, p_.depth),
                       k < p_.depth && column < columns_left_);
     }
   }
 
   template <int kParts = 1>
-  __device__ void load_pixels(std::byte* stage, int line, int part = 0) const {
+  __device__ void load_pixels(Stage stage, int line, int part = 0) const {
     const int k = depth_ + line * kLine;
     const int tap = p_.inputs.quotient(k);
     const int tap_row = p_.window_width.quotient(tap);
@@ -59,7 +59,7 @@ class Loader {
     for (int i = 0; i < Tile::kRows / kRowsAtOnce; ++i) {
       if (i % kParts != part) continue;
       const Window& window = windows_[i];
-      ptx::start_copy(stage + i * kRowsAtOnce * kLineBytes + target_,
+      ptx::start_copy(stage.rows + i * kRowsAtOnce * kLineBytes + target_,
                       advanced(channel, window.corner + pixel, p_.x_stride),
                       window.reaches(dy, dx, height, p_.size[1]));
     }
@@ -103,22 +103,22 @@ __device__ Block this_block(const Product<T>& p) {
 
 template <class T, class Arithmetic, class Tile>
 __global__ void __launch_bounds__(Tile::kThreads, Tile::kResident)
-    convolve_tiles(const __grid_constant__ Product<T> product) {
+    convolve_tiles(const __grid_constant__ Product<T> product, bool is_alongside) {
   constexpr int kAhead = Tile::kStages - 1;
-  const auto stage = [](int index) { return ptx::shared_memory() + index * Tile::kStageBytes; };
+  const Turn turn(is_alongside);
   const Block block = this_block<T, Tile>(product);
   const Loader<T, Tile> loader(product, block);
   Finisher<T, Tile> finisher(product, block);
 
-  if (!product.constant_weights) await_predecessors();
+  if (!product.constant_weights) turn.await();
 #pragma unroll 1
   for (int line = 0; line < min(kAhead, block.lines); ++line)
-    loader.load_weights(stage(line), line);
+    loader.load_weights(Tile::stage(line), line);
   if (block.row == 0) loader.prefetch_weights(kAhead, block.lines);
-  await_predecessors();
+  turn.await();
 #pragma unroll 1
   for (int line = 0; line < kAhead; ++line) {
-    if (line < block.lines) loader.load_pixels(stage(line), line);
+    if (line < block.lines) loader.load_pixels(Tile::stage(line), line);
     ptx::end_copy_group();
   }
   finisher.prefetch();
@@ -128,9 +128,9 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kResident)
   int spare = kAhead;
   const auto multiply = [&](const auto& load_part) {
     ptx::await_copies<kAhead - 1>();
-    sums.prepare(stage(current));
+    sums.prepare(Tile::stage(current));
     __syncthreads();
-    sums.add_line(stage(current), load_part);
+    sums.add_line(Tile::stage(current), load_part);
     ptx::end_copy_group();
     spare = current;
     current = current == kAhead ? 0 : current + 1;
@@ -138,8 +138,8 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kResident)
 #pragma unroll 1
   for (int line = kAhead; line < block.lines; ++line) {
     multiply([&](int part) {
-      loader.template load_weights<Tile::kSlices>(stage(spare), line, part);
-      loader.template load_pixels<Tile::kSlices>(stage(spare), line, part);
+      loader.template load_weights<Tile::kSlices>(Tile::stage(spare), line, part);
+      loader.template load_pixels<Tile::kSlices>(Tile::stage(spare), line, part);
     });
   }
 #pragma unroll 1
@@ -148,13 +148,14 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kResident)
 }
 
 template <class T, class Arithmetic, class Tile>
-constexpr Variant<T> variant(Cost cost) {
+constexpr Variant<T> variant(Cost cost, int max_shares = kMaxShares) {
   return {convolve_tiles<T, Arithmetic, Tile>,
           Tile::kRows,
           Tile::kColumns,
           Tile::kThreads,
           Tile::kSharedBytes,
           Tile::kResident,
+          max_shares,
           cost};
 }
 

@@ -202,9 +202,12 @@ class Finisher {
 #pragma unroll
     for (int i = 0; i < 2 * Tile::kRowFragments; ++i) {
       const int own = p_.shares.quotient(lane_row(i));
+      const int owner = lane_row(i) - own * p_.shares.value;
+      // What other blocks send comes first, and so lies where the stages had their rows.
+      const int place = share_ - owner - 1 + (share_ > owner ? 0 : p_.shares.value);
       float* to =
-          partial_sums(own, share_ * Tile::kDepthWarps + Tile::first_slice()) + lane_column(0);
-      if (p_.shares.value > 1) to = ptx::in_block(to, lane_row(i) - own * p_.shares.value);
+          partial_sums(own, place * Tile::kDepthWarps + Tile::first_slice()) + lane_column(0);
+      if (owner != share_) to = ptx::in_block(to, owner);
 #pragma unroll
       for (int n = 0; n < kSpans * kCount; n += 4) {
         const auto sum = [&](int k) { return lane_sum(warp, i, n / kCount, n % kCount + k); };

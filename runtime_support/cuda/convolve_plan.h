@@ -57,12 +57,13 @@ struct Cost {
 
 template <class T>
 struct Variant {
-  void (*kernel)(Product<T>);
+  void (*kernel)(Product<T>, bool is_alongside);
   int rows;
   int columns;
   int threads;
   int shared_bytes;
   int resident;  // blocks per multiprocessor
+  int max_shares;
   Cost cost;
 };
 
@@ -174,7 +175,7 @@ void for_each_plan(Context& device, bool tf32, const Visit& visit) {
         capability.warpgroups ? warpgroup_variants<T>(tf32) : Variants<T>()}) {
     for (const Variant<T>& variant : variants) {
       if (static_cast<size_t>(variant.shared_bytes) > capability.shared_bytes) continue;
-      for (int shares = 1; shares <= (capability.clusters ? kMaxShares : 1); ++shares) {
+      for (int shares = 1; shares <= (capability.clusters ? variant.max_shares : 1); ++shares) {
         visit(Plan<T>{&variant, shares});
       }
     }
@@ -200,13 +201,13 @@ void start(Context& device, Product<T> p, int64_t groups, const Plan<T>& plan) {
   p.column_tiles = Divisor(static_cast<int>(ceil_div(p.columns, plan.variant->columns)));
   p.shares = Divisor(plan.shares);
   p.lines_per_share = plan.lines(p);
-  device.launch(plan.variant->kernel,
-                {.grid = dim3(checked_int(plan.blocks(p)), checked_int(groups)),
-                 .block = dim3(plan.variant->threads),
-                 .shared_bytes = shared_bytes_for(device, p, groups, plan),
-                 .cluster = static_cast<unsigned>(plan.shares),
-                 .overlaps = true},
-                p);
+  LaunchShape shape{.grid = dim3(checked_int(plan.blocks(p)), checked_int(groups)),
+                    .block = dim3(plan.variant->threads),
+                    .shared_bytes = static_cast<size_t>(plan.variant->shared_bytes),
+                    .cluster = static_cast<unsigned>(plan.shares)};
+  if (!device.starts_alongside(shape))
+    shape.shared_bytes = shared_bytes_for(device, p, groups, plan);
+  device.launch_in_turn(plan.variant->kernel, shape, p);
 }
 
 template <class T>

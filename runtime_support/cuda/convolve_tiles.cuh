@@ -3,9 +3,14 @@
 #include "cuda/convolve_plan.h"
 #include "cuda/fragments.cuh"
 
-// How a block of cuda/convolve_kernel.cuh lays out and multiplies its tile. A stage of shared
-// memory holds one line of depth for each of the tile's rows, and then for each of its columns.
+// How a block of cuda/convolve_kernel.cuh lays out and multiplies its tile.
 namespace onnxc::cuda {
+
+// One line of depth for each of the tile's rows and columns, in shared memory.
+struct Stage {
+  std::byte* rows;
+  std::byte* columns;
+};
 
 template <int kBlockRows, int kBlockColumns, int kWarpRows, int kWarpColumns, int kWarpsInDepth,
           int kStageCount, int kResidentBlocks = 2, int kWeightCopies = 1>
@@ -21,10 +26,17 @@ struct Tiling {
   static constexpr int kWarpsAcross = kColumns / kWarpColumns;
   static constexpr int kWarpsPerSlice = kRows / kWarpRows * kWarpsAcross;
   static constexpr int kThreads = kWarpsPerSlice * kDepthWarps * kWarpSize;
-  static constexpr int kStageBytes = (kRows + kWeightCopies * kColumns) * kLineBytes;
-  static constexpr int kSharedBytes = kStages * kStageBytes;
+  static constexpr int kRowBytes = kRows * kLineBytes;  // of a stage
+  static constexpr int kColumnBytes = kWeightCopies * kColumns * kLineBytes;
+  static constexpr int kSharedBytes = kStages * (kRowBytes + kColumnBytes);
   static constexpr int kSumStride = kColumns + 4;  // spreads rows over the banks
   static_assert((kRows + kMaxShares) * kDepthWarps * kSumStride * 4 <= kSharedBytes);
+
+  // All stages' rows come before any columns.
+  __device__ static Stage stage(int index) {
+    return {ptx::shared_memory() + index * kRowBytes,
+            ptx::shared_memory() + kStages * kRowBytes + index * kColumnBytes};
+  }
 
   // This warp's part of the block.
   __device__ static int first_row() {
@@ -79,8 +91,8 @@ struct Block {
 
 // The elements of this warp's first 16 rows.
 template <class Tile>
-__device__ Packet<float, 4> load_left(const std::byte* stage, int slice) {
-  return load_fragment(stage +
+__device__ Packet<float, 4> load_left(const std::byte* rows, int slice) {
+  return load_fragment(rows +
                        chunk_at(Tile::first_row() + lane_id() % 16, 2 * slice + lane_id() / 16));
 }
 
@@ -89,11 +101,11 @@ template <class Arithmetic, class Tile>
 struct SliceSums {
   typename Arithmetic::Sum sums[Tile::kRowFragments][Tile::kColumnFragments];
 
-  __device__ void add(const std::byte* stage, int slice) {
+  __device__ void add(Stage stage, int slice) {
     const int lane = lane_id();
     const std::byte* columns =
-        stage + chunk_at(Tile::kRows + Tile::first_column() + lane / 16 * 8 + lane % 8,
-                         2 * slice + lane / 8 % 2);
+        stage.columns +
+        chunk_at(Tile::first_column() + lane / 16 * 8 + lane % 8, 2 * slice + lane / 8 % 2);
     typename Arithmetic::Right right[Tile::kColumnFragments];
 #pragma unroll
     for (int j = 0; j < Tile::kColumnFragments; j += 2) {
@@ -103,7 +115,8 @@ struct SliceSums {
     }
 #pragma unroll
     for (int i = 0; i < Tile::kRowFragments; ++i) {
-      const auto left = Arithmetic::left(load_left<Tile>(stage + 16 * i * kLineBytes, slice).items);
+      const auto left =
+          Arithmetic::left(load_left<Tile>(stage.rows + 16 * i * kLineBytes, slice).items);
 #pragma unroll
       for (int j = 0; j < Tile::kColumnFragments; ++j) Arithmetic::add(sums[i][j], left, right[j]);
     }
@@ -117,21 +130,21 @@ template <class Tile>
 struct SliceSums<Fma, Tile> {
   PlainSum<float> sums[Tile::kRowFragments][Tile::kColumnFragments];
 
-  __device__ void add(const std::byte* stage, int slice) {
+  __device__ void add(Stage stage, int slice) {
 #pragma unroll 1
     for (int chunk = 2 * slice; chunk < 2 * slice + 2; ++chunk) {
-      const auto load = [&](int row) {
-        return *reinterpret_cast<const Packet<float, 4>*>(stage + chunk_at(row, chunk));
+      const auto load = [&](const std::byte* lines, int line) {
+        return *reinterpret_cast<const Packet<float, 4>*>(lines + chunk_at(line, chunk));
       };
       Packet<float, 4> rows[2 * Tile::kRowFragments];
 #pragma unroll
       for (int i = 0; i < 2 * Tile::kRowFragments; ++i) {
-        rows[i] = load(Tile::first_row() + 8 * i + lane_group());
+        rows[i] = load(stage.rows, Tile::first_row() + 8 * i + lane_group());
       }
 #pragma unroll
       for (int j = 0; j < 2 * Tile::kColumnFragments; ++j) {
         const Packet<float, 4> column =
-            load(Tile::kRows + Tile::first_column() + j / 2 * 8 + 2 * lane_in_group() + j % 2);
+            load(stage.columns, Tile::first_column() + j / 2 * 8 + 2 * lane_in_group() + j % 2);
 #pragma unroll
         for (int n = 0; n < 8 * Tile::kRowFragments; ++n) {
           const int i = n / 4;
@@ -148,10 +161,10 @@ struct SliceSums<Fma, Tile> {
 // neither tensor cores nor copies have a long queue.
 template <class Arithmetic, class Tile>
 struct WarpSums : SliceSums<Arithmetic, Tile> {
-  __device__ static void prepare(std::byte* /*stage*/) {}
+  __device__ static void prepare(Stage /*stage*/) {}
 
   template <class Load>
-  __device__ void add_line(const std::byte* stage, const Load& load_part) {
+  __device__ void add_line(Stage stage, const Load& load_part) {
 #pragma unroll
     for (int i = 0; i < Tile::kSlices; ++i) {
       this->add(stage, Tile::first_slice() + i * Tile::kDepthWarps);

@@ -11,7 +11,9 @@ constexpr int kThreads = 128;
 // chunks are ragged or unaligned.
 template <class T, int kSide, bool kWhole>
 __global__ void __launch_bounds__(kThreads, 4)
-    convolve_channels(const __grid_constant__ Product<T> p, Divisor chunks, int window_height) {
+    convolve_channels(const __grid_constant__ Product<T> p, Divisor chunks, int window_height,
+                      bool is_alongside) {
+  const Turn turn(is_alongside);
   constexpr int kCount = Chunk<T>::kCount;
   const auto item = static_cast<int>(blockIdx.x * kThreads + threadIdx.x);
   const int pixel = chunks.quotient(item);
@@ -28,7 +30,7 @@ __global__ void __launch_bounds__(kThreads, 4)
   };
   if (pixel < window_height * p.window_width.value)
     ptx::prefetch(p.w + pixel * p.columns + channel);
-  await_predecessors();
+  turn.await();
   if (pixel >= p.rows) return;
 
   const Chunk<T> bias = load(p.bias, 0, p.bias != nullptr);
@@ -71,11 +73,10 @@ void convolve_depthwise(Context& device, const Convolution<T>& c) {
   const int64_t chunks = ceil_div(p.columns, Chunk<T>::kCount);
   if (chunks == 0) return;
   const bool whole = p.whole_chunks && is_aligned(p.x, kChunkBytes) && is_aligned(p.w, kChunkBytes);
-  device.launch(whole ? convolve_channels<T, 3, true> : convolve_channels<T, 1, false>,
-                {.grid = dim3(ceil_div(checked_int(p.rows * chunks), kThreads)),
-                 .block = dim3(kThreads),
-                 .overlaps = true},
-                p, Divisor(static_cast<int>(chunks)), checked_int(c.window[0]));
+  device.launch_in_turn(
+      whole ? convolve_channels<T, 3, true> : convolve_channels<T, 1, false>,
+      {.grid = dim3(ceil_div(checked_int(p.rows * chunks), kThreads)), .block = dim3(kThreads)}, p,
+      Divisor(static_cast<int>(chunks)), checked_int(c.window[0]));
 }
 
 template void convolve_depthwise(Context&, const Convolution<float>&);

@@ -308,7 +308,7 @@ void recur(Context& device, const Recurrence<T>& layer) {
   if (layer.batch == 0) return;
   if constexpr (std::is_same_v<T, double>) {
     start<T, Shuffled<T>>(device, layer);
-  } else if (!recur_in_clusters(device, layer)) {
+  } else if (!recur_in_registers(device, layer)) {
     switch (layer.rounding) {
       case OperandRounding::kNone: return start<T, SplitTf32>(device, layer);
       case OperandRounding::kTf32: return start<T, Tf32>(device, layer);

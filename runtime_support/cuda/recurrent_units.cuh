@@ -68,7 +68,7 @@ struct UnitPlace {
   }
 };
 
-// Runs the layer with a cluster of blocks for each direction and batch entry, if that suits it.
-bool recur_in_clusters(Context& device, const Recurrence<float>& layer);
+// Runs the layer with a block or a cluster for each direction and batch entry, if that suits it.
+bool recur_in_registers(Context& device, const Recurrence<float>& layer);
 
 }  // namespace onnxc::cuda

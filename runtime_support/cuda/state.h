@@ -15,6 +15,8 @@ struct Activity {
   int64_t operations = 0;     // queued on the stream
   size_t uploaded_bytes = 0;  // padded as a PinnedArena does
   bool repeatable = true;     // it has not waited for the GPU, nor used a sequence of the caller's
+  bool group_has_kernel = false;
+  int64_t independent_at = -1;  // the operation that Context::alongside() begins with
 };
 
 // A graph input or output as the kernels see it.
@@ -77,7 +79,6 @@ struct Context::State {
   Stream own_stream;
   cudaStream_t stream;
   bool is_capturing = false;
-  bool group_has_kernel = false;
   std::shared_ptr<const void> weights;
 
   PinnedArena bounce;              // for this run's small transfers

@@ -2,6 +2,7 @@
 scatters whose updates collide."""
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from .builder import Builder
 from .formulas import softmax
@@ -37,6 +38,57 @@ def transposes(rng):
             model.check("Transpose", [x], lambda x, perm=perm: x.transpose(perm), perm=perm)
     model.check("Transpose", [model.random(259, 257)], np.transpose)
     yield model.case("transposes")
+
+
+@cases
+def long_rows(rng):
+    """Rows that a block holds in registers, and longer ones that it streams."""
+    model = Builder(rng, 21)
+    for length in 1025, 4096, 20_011, 32_768, 33_001:
+        x = model.random((3, 1), length)
+        model.check("Softmax", [x], softmax)
+    for dtype in np.float32, np.float64:
+        x, scale = model.random((2, 5), 3001, dtype=dtype), model.random(3001, dtype=dtype)
+        model.check(
+            "LayerNormalization",
+            [x, scale],
+            lambda x, scale: (x - x.mean(1)[:, None]) / np.sqrt(x.var(1)[:, None] + 1e-5) * scale,
+        )
+    yield model.case("long_rows")
+
+
+@cases
+def deep_integer_products(rng):
+    """Sums past 2^24, which float32 would round."""
+    model = Builder(rng, 21)
+    zero = np.uint8(1)
+    for depth in 250, 300, 1500:
+        x = model.input(*(rng.integers(250, 256, (n, depth)) for n in (40, 3)), dtype=np.uint8)
+        w = rng.integers(100, 128, (depth, 24), np.int8)
+        model.check("MatMulInteger", [x, w, zero], lambda x, w, z: (np.int32(x) - z) @ w)
+
+    def convolve(x, w, zero):
+        windows = sliding_window_view(np.int32(x) - zero, (3, 3), (2, 3))
+        grouped = windows.reshape(len(x), 2, 200, 7, 7, 3, 3)
+        sums = np.einsum("ngcyxij,gocij->ngoyx", grouped, w.reshape(2, 8, 200, 3, 3))
+        return sums.reshape(len(x), 16, 7, 7)
+
+    x = model.input(*(rng.integers(250, 256, (n, 400, 9, 9)) for n in (2, 1)), dtype=np.uint8)
+    w = rng.integers(100, 128, (16, 200, 3, 3), np.int8)
+    model.check("ConvInteger", [x, w, zero], convolve, group=2)
+    yield model.case("deep_integer_products")
+
+
+@cases
+def independent_towers(rng):
+    """Chains of products that a GPU runs side by side. Later runs replay a graph."""
+    model = Builder(rng, 21, runs=5)
+    for rows, width in [((40, 40, 40, 0, 700), 256), (33, 512), ((9, 9, 9, 9, 1), 264)]:
+        x = model.random(rows, width)
+        for _ in range(4):
+            w = rng.uniform(-1, 1, (width, width)).astype(np.float32) / np.float32(width**0.5)
+            x = model.check("Tanh", [model.check("MatMul", [x, w], np.matmul)], np.tanh)
+    yield model.case("independent_towers")
 
 
 @cases

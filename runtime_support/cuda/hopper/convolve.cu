@@ -68,14 +68,14 @@ template <class Arithmetic, class Tile>
 struct WarpSums<ByWarpgroups<Arithmetic>, Tile> {
   Sums sums[Tile::kColumnFragments];
 
-  __device__ static void prepare(std::byte* /*stage*/) { publish_to_tensor_cores(); }
+  __device__ static void prepare(Stage /*stage*/) { publish_to_tensor_cores(); }
 
   template <class Load>
-  __device__ void add_line(const std::byte* stage, const Load& load_part) {
+  __device__ void add_line(Stage stage, const Load& load_part) {
     typename Arithmetic::Left left[kSlicesPerLine];
 #pragma unroll
     for (int slice = 0; slice < kSlicesPerLine; ++slice) {
-      left[slice] = Arithmetic::left(load_left<Tile>(stage, slice).items);
+      left[slice] = Arithmetic::left(load_left<Tile>(stage.rows, slice).items);
       pin(left[slice].items);
     }
     pin(sums);
@@ -86,7 +86,7 @@ struct WarpSums<ByWarpgroups<Arithmetic>, Tile> {
       for (int j = 0; j < Tile::kColumnFragments; j += kFragmentsPerProduct) {
         start_product<typename Arithmetic::Number>(
             sums + j, left[slice].items,
-            describe_columns(stage + (Tile::kRows + 8 * j) * kLineBytes, slice), true);
+            describe_columns(stage.columns + 8 * j * kLineBytes, slice), true);
       }
       load_part(slice);
     }
@@ -103,19 +103,19 @@ struct WarpSums<ByWarpgroups<Arithmetic>, Tile> {
 template <class Tile>
 struct WarpSums<ByWarpgroups<SplitTf32>, Tile> {
   static_assert(Tile::kColumnFragments == kFragmentsPerProduct);
-  static constexpr int kHighParts = Tile::kRows * kLineBytes;
-  static constexpr int kLowParts = kHighParts + Tile::kColumns * kLineBytes;
+  static constexpr int kLowParts = Tile::kColumns * kLineBytes;
 
   Sums sums[kFragmentsPerProduct];
   Sums products[kFragmentsPerProduct];
   Sums corrections[kFragmentsPerProduct];
 
-  __device__ static void prepare(std::byte* stage) {
+  __device__ static void prepare(Stage stage) {
     const int thread = static_cast<int>(threadIdx.x);
-    std::byte* const own = stage + chunk_at(thread / kChunksPerLine, thread % kChunksPerLine);
+    std::byte* const own =
+        stage.columns + chunk_at(thread / kChunksPerLine, thread % kChunksPerLine);
 #pragma unroll
     for (int at = 0; at < Tile::kColumns * kLineBytes; at += Tile::kThreads * kChunkBytes) {
-      const auto weights = *reinterpret_cast<const Packet<float, 4>*>(own + kHighParts + at);
+      const auto weights = *reinterpret_cast<const Packet<float, 4>*>(own + at);
       const auto parts = SplitTf32::split<4>(weights.items, 0);
       *reinterpret_cast<uint4*>(own + kLowParts + at) = {parts.low[0], parts.low[1], parts.low[2],
                                                          parts.low[3]};
@@ -124,11 +124,12 @@ struct WarpSums<ByWarpgroups<SplitTf32>, Tile> {
   }
 
   template <class Load>
-  __device__ void add_line(const std::byte* stage, const Load& load_part) {
+  __device__ void add_line(Stage stage, const Load& load_part) {
     SplitTf32::Left left[kSlicesPerLine];
 #pragma unroll
     for (int slice = 0; slice < kSlicesPerLine; ++slice) {
-      left[slice] = SplitTf32::split<4>(load_left<Tile>(stage, slice).items, SplitTf32::kToNearest);
+      left[slice] =
+          SplitTf32::split<4>(load_left<Tile>(stage.rows, slice).items, SplitTf32::kToNearest);
       pin(left[slice].high);
       pin(left[slice].low);
     }
@@ -137,8 +138,8 @@ struct WarpSums<ByWarpgroups<SplitTf32>, Tile> {
     begin_products();
 #pragma unroll
     for (int slice = 0; slice < kSlicesPerLine; ++slice) {
-      const uint64_t high = describe_columns(stage + kHighParts, slice);
-      const uint64_t low = describe_columns(stage + kLowParts, slice);
+      const uint64_t high = describe_columns(stage.columns, slice);
+      const uint64_t low = describe_columns(stage.columns + kLowParts, slice);
       start_product<float>(corrections, left[slice].low, high, true);
       start_product<float>(products, left[slice].high, high, slice > 0);
       start_product<float>(corrections, left[slice].high, low, true);
@@ -164,22 +165,33 @@ namespace {
 template <int kRows, int kColumns, int kStages, int kResident, int kWeightCopies = 1>
 using GroupTile = Tiling<kRows, kColumns, 16, kColumns, 1, kStages, kResident, kWeightCopies>;
 
+// Tensor cores read a stage's columns outside the order that barriers keep. So a cluster is no
+// larger than lets its blocks send their sums to each other's rows, which plain loads read.
+template <class T, class Arithmetic, class Tile>
+constexpr Variant<T> group_variant(Cost cost) {
+  const auto fits = [](int shares) {
+    return (shares - 1) * ceil_div(Tile::kRows, shares) * Tile::kSumStride * sizeof(float) <=
+           Tile::kStages * Tile::kRowBytes;
+  };
+  int shares = 1;
+  while (shares < kMaxShares && fits(shares + 1)) ++shares;
+  return variant<T, ByWarpgroups<Arithmetic>, Tile>(cost, shares);
+}
+
 template <class T, class Arithmetic>
 Variants<T> variants_of() {
-  using Group = ByWarpgroups<Arithmetic>;
   static const Variant<T> variants[] = {
-      variant<T, Group, GroupTile<64, 64, 4, 3>>({1643, 0, 974, 209, 136}),
-      variant<T, Group, GroupTile<64, 128, 3, 3>>({1930, 110, 1583, 248, 219}),
-      variant<T, Group, GroupTile<128, 64, 4, 2>>({1646, 74, 1661, 251, 272}),
-      variant<T, Group, GroupTile<128, 128, 3, 2>>({1598, 559, 2972, 304, 408})};
+      group_variant<T, Arithmetic, GroupTile<64, 64, 4, 3>>({1643, 0, 974, 209, 136}),
+      group_variant<T, Arithmetic, GroupTile<64, 128, 3, 3>>({1930, 110, 1583, 248, 219}),
+      group_variant<T, Arithmetic, GroupTile<128, 64, 4, 2>>({1646, 74, 1661, 251, 272}),
+      group_variant<T, Arithmetic, GroupTile<128, 128, 3, 2>>({1598, 559, 2972, 304, 408})};
   return variants;
 }
 
 const Variant<float> kSplitVariants[] = {
-    variant<float, ByWarpgroups<SplitTf32>, GroupTile<64, 64, 3, 3, 2>>({816, 105, 723, 482, 317}),
-    variant<float, ByWarpgroups<SplitTf32>, GroupTile<64, 64, 4, 2, 2>>({911, 57, 662, 452, 323}),
-    variant<float, ByWarpgroups<SplitTf32>, GroupTile<128, 64, 4, 1, 2>>(
-        {1223, 3, 1439, 756, 125})};
+    group_variant<float, SplitTf32, GroupTile<64, 64, 3, 3, 2>>({816, 105, 723, 482, 317}),
+    group_variant<float, SplitTf32, GroupTile<64, 64, 4, 2, 2>>({911, 57, 662, 452, 323}),
+    group_variant<float, SplitTf32, GroupTile<128, 64, 4, 1, 2>>({1223, 3, 1439, 756, 125})};
 
 }  // namespace
 

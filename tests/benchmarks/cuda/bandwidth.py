@@ -40,6 +40,7 @@ KERNELS = {
     ),
     "Softmax, rows of 77": Kernel("Softmax (x)", (1 << 20, 77), lambda x: x.softmax(1)),
     "Softmax, rows of 32,000": Kernel("Softmax (x)", (2048, 32_000), lambda x: x.softmax(1)),
+    "Softmax, rows of 128,256": Kernel("Softmax (x)", (512, 128_256), lambda x: x.softmax(1)),
     "ReduceMax of rows": Kernel("ReduceMax (x, last)", (1 << 14, 4096), lambda x: x.amax(1)),
     "ReduceMax of columns": Kernel("ReduceMax (x, first)", (1 << 14, 4096), lambda x: x.amax(0)),
     "Transpose": Kernel("Transpose (x)", (8192, 8192), lambda x: x.T.contiguous()),

@@ -139,6 +139,7 @@ SUITES = {
         "minilm_16x512": network(NETWORKS["minilm"], tokens(16, 512)),
         "mobilenet_v2_b16": network(NETWORKS["mobilenet_v2"], [normal(16, 3, 224, 224)]),
         "resnet50_b5": network(NETWORKS["resnet50"], [normal(5, 3, 224, 224)]),
+        "googlenet": network(exported.classifier("googlenet")),
     },
 }
 

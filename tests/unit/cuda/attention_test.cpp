@@ -91,6 +91,10 @@ TEST_P(GpuAttention, EnoughHeadsToFillTheGpu) {
   for_each_format([]<class T>(bool tf32) { Problem<T>({9, 10, 70, 41, 8, 4}, tf32).check(); });
 }
 
+TEST_P(GpuAttention, SeveralRoundsOfKeysInAStage) {
+  for_each_format([]<class T>(bool tf32) { Problem<T>({4, 34, 33, 171, 8, 8}, tf32).check(); });
+}
+
 TEST_P(GpuAttention, UnalignedOperands) {
   for_each_format([]<class T>(bool tf32) {
     Problem<T>({2, 2, 7, 9, 5, 3}, tf32).check();

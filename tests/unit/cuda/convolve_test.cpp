@@ -122,12 +122,19 @@ Convolution<T> matrices(int64_t rows, int64_t depth, int64_t columns, bool tf32)
           .tf32 = tf32};
 }
 
-TEST_P(GpuConvolve, EveryPlanMultipliesRaggedMatrices) {
+TEST_P(GpuConvolve, EveryPlanMultipliesLargeRaggedMatrices) {
   for_each_format(
       []<class T>(bool tf32) { Problem(matrices<T>(133, 584, 259, tf32)).check_every_plan(); });
 }
 
-TEST_P(GpuConvolve, EveryPlanTakesStridesDilationsPadsAndGroups) {
+// One tile, for which every stage of shared memory is used again.
+TEST_P(GpuConvolve, EveryPlanMultipliesThinMatrices) {
+  for_each_format([]<class T>(bool tf32) {
+    Problem(matrices<T>(5, 7 * kLineBytes / sizeof(T), 7, tf32)).check_every_plan();
+  });
+}
+
+TEST_P(GpuConvolve, EveryPlanTakesLargeStridedDilatedPaddedGroups) {
   for_each_format([]<class T>(bool tf32) {
     Problem<T>({.batch = 3,
                 .inputs = 24,
@@ -216,7 +223,7 @@ TEST_P(GpuConvolve, InfinitiesAndNansSpreadAsInFloatArithmetic) {
 }
 
 // Tensor cores round toward zero, which shrinks a long sum of positive terms.
-TEST_P(GpuConvolve, LongSumsKeepFloatAccuracy) {
+TEST_P(GpuConvolve, LargeSumsKeepFloatAccuracy) {
   constexpr int kDepth = 8192;
   Problem problem(matrices<float>(8, kDepth, 8, false));
   for (float& x : problem.x) x = std::abs(x);

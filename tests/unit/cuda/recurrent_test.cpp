@@ -171,8 +171,14 @@ TEST_P(GpuRecurrence, FewEntries) {
   check_every_cell({.steps = 3, .batch = 4, .hidden = 201, .directions = 2});
 }
 
+TEST_P(GpuRecurrence, ABlockForEachEntry) {
+  for (const int64_t hidden : {31, 64, 77}) {
+    check_every_cell({.steps = 6, .batch = 3, .hidden = hidden, .directions = 2});
+  }
+}
+
 TEST_P(GpuRecurrence, ManyEntries) {
-  check_every_cell({.steps = 5, .batch = 75, .hidden = 70, .directions = 2});
+  check_every_cell({.steps = 5, .batch = 75, .hidden = 100, .directions = 2});
   check_every_cell({.steps = 4, .batch = 11, .hidden = 500});
 }
 
@@ -193,7 +199,7 @@ TEST_P(GpuRecurrence, NoStepsOrOne) {
 }
 
 TEST_P(GpuRecurrence, ABadLengthFailsTheRun) {
-  for (const int64_t hidden : {8, 300}) {
+  for (const int64_t hidden : {8, 100, 300}) {
     Problem<float, Cell::kLstm> problem({.steps = 3, .batch = 2, .hidden = hidden});
     problem.lengths()[1] = 4;
     EXPECT_NE(problem.check().find("sequence_lens holds 4, expected 0 to 3"), std::string::npos);

@@ -28,9 +28,6 @@ struct LaunchShape {
   // The kernel calls await_predecessors() before it touches memory that another kernel reads or
   // writes, so it may start while they finish.
   bool overlaps = false;
-  // The kernel does not depend on those since Context::start_group(), nor they on it. It may start
-  // once the first of them has awaited its predecessors.
-  bool is_alongside = false;
 };
 
 // The GPU's side of a run: onnxc::Context's calls for device memory, and the stream.
@@ -99,10 +96,29 @@ class Context {
     launch_untyped(reinterpret_cast<const void*>(kernel), shape, addresses);
   }
 
-  void start_group();  // see LaunchShape::is_alongside
+  // The same for a kernel that holds a Turn, which it makes from its last parameter.
+  template <class Kernel, class... Arguments>
+  void launch_in_turn(Kernel kernel, LaunchShape shape, const Arguments&... arguments) {
+    shape.overlaps = true;
+    launch(kernel, shape, arguments..., starts_alongside(shape));
+  }
+
+  // work() does not depend on what was queued since start_group(), nor that on it. If it begins
+  // with launch_in_turn(), that kernel may start as soon as the group's first one is under way.
+  void start_group();
+  template <class Work>
+  void alongside(const Work& work) {
+    set_independent(true);
+    work();
+    set_independent(false);
+  }
+  bool starts_alongside(const LaunchShape& shape) const;
 
   // A grid for a for_each_thread() loop over `count` items.
   LaunchShape threads_for(int64_t count) const;
+
+  // A grid for a FixedTeam of team.cuh that is a whole block.
+  LaunchShape blocks_for(int64_t rows, unsigned threads) const;
 
   // A grid for Team<adjacent> of team.cuh, over `rows` rows of `length` items.
   LaunchShape teams_for(int64_t rows, int64_t length, bool adjacent) const;
@@ -139,6 +155,7 @@ class Context {
   void* buffer_bytes(int index, size_t bytes);
   const std::byte* weight_bytes() const;
   std::shared_ptr<void>& cache_slot(const void* type_tag, std::span<const int64_t> key);
+  void set_independent(bool is_independent);
   void launch_untyped(const void* kernel, const LaunchShape& shape, void** arguments);
   void repeat_untyped(int64_t limit, const bool* condition, const void* body,
                       void (*call)(const void*));

@@ -24,6 +24,61 @@ __device__ T across_lanes(T value, unsigned lanes, const Operation& operation) {
   return value;
 }
 
+// The same for each run of `warps` warps in a block, whose values have been combined already.
+template <class T, class Operation>
+__device__ T across_warps(T value, unsigned warps, const Operation& operation) {
+  __shared__ T of_warps[kWarpSize];
+  T* const own = of_warps + threadIdx.y * warps;
+  __syncthreads();
+  if (threadIdx.x % kWarpSize == 0) own[threadIdx.x / kWarpSize] = value;
+  __syncthreads();
+  return across_lanes(own[threadIdx.x & (warps - 1)], warps, operation);
+}
+
+// What a thread has loaded for some turns, in registers.
+template <class T, int kTurns>
+struct Held {
+  T items[kTurns];
+};
+
+// A few of one thread's turns through a row. No load may move ahead of a store, so a pass that
+// stores would wait for each of its loads in turn, unless it holds a batch of them first.
+class Batch {
+ public:
+  // Calls body(batch) for the items of [0, count) from `first` on, `step` apart.
+  template <class Body>
+  __device__ static void split(int64_t first, int64_t count, int step, const Body& body) {
+    for (; first < count; first += kTurns * step) {
+      body(Batch(first, static_cast<int>(min(count - first, int64_t{kTurns} * step)), step));
+    }
+  }
+
+  // Calls body(item, turn).
+  template <class Body>
+  __device__ void for_each(const Body& body) const {
+#pragma unroll
+    for (int turn = 0; turn < kTurns; ++turn) {
+      if (turn * step_ < span_) body(first_ + turn * step_, turn);
+    }
+  }
+
+  template <class Load>
+  __device__ auto hold(const Load& load) const {
+    Held<decltype(load(0)), kTurns> held{};
+    for_each([&](int64_t item, int turn) { held.items[turn] = load(item); });
+    return held;
+  }
+
+ private:
+  static constexpr int kTurns = 4;
+
+  __device__ Batch(int64_t first, int span, int step) : first_(first), span_(span), step_(step) {}
+
+  int64_t first_;
+  int span_;
+  int step_;
+};
+
 // The threads that share a row, as Context::teams_for() lays them out: a power of two of them,
 // chosen at run time. They are adjacent when a row's items are neighbours in memory; otherwise
 // adjacent threads take adjacent rows.
@@ -53,19 +108,18 @@ class Team {
     for (int64_t turn = 0; turn < turns; ++turn) body((turn << shift) + member());
   }
 
+  // The same share, as calls of body(batch).
+  template <class Body>
+  __device__ void for_each_batch(int64_t count, const Body& body) const {
+    Batch::split(member(), count, static_cast<int>(size()), body);
+  }
+
   // Every member's value combined, for every member.
   template <class T, class Operation>
   __device__ T combine(T value, const Operation& operation) const {
     if constexpr (kAdjacent) {
       value = across_lanes(value, min(size(), unsigned{kWarpSize}), operation);
-      if (size() <= kWarpSize) return value;
-      __shared__ T of_warps[kWarpSize];
-      const unsigned warps = size() / kWarpSize;
-      T* const own = of_warps + threadIdx.y * warps;
-      __syncthreads();
-      if (member() % kWarpSize == 0) own[member() / kWarpSize] = value;
-      __syncthreads();
-      return across_lanes(own[member() & (warps - 1)], warps, operation);
+      return size() <= kWarpSize ? value : across_warps(value, size() / kWarpSize, operation);
     } else {
       __shared__ T of_threads[kMaxBlock];
       T* const own = of_threads + threadIdx.y * blockDim.x + threadIdx.x;
@@ -88,51 +142,57 @@ class Team {
   __device__ unsigned size() const { return kAdjacent ? blockDim.x : blockDim.y; }
 };
 
-// One thread's share of a row that a warp takes, in registers.
-template <class T, int kCount>
-struct HeldRow {
-  T items[(kCount + kWarpSize - 1) / kWarpSize];
-};
-
-// Team's calls, for a warp per row in a one-dimensional grid.
-class WarpTeam {
+// Team's calls in a one-dimensional grid, for a warp per row or else a block of kSize threads.
+template <int kSize>
+class FixedTeam {
  public:
-  __device__ bool is_leader() const { return threadIdx.x % kWarpSize == 0; }
+  __device__ bool is_leader() const { return member() == 0; }
 
   template <class Body>
   __device__ void for_each_row(int64_t rows, const Body& body) const {
-    const int64_t warps = gridDim.x * (blockDim.x / kWarpSize);
-    const int64_t own = blockIdx.x * (blockDim.x / kWarpSize) + threadIdx.x / kWarpSize;
-    for (int64_t row = own; row < rows; row += warps) body(row, true);
+    const int64_t teams = gridDim.x * (blockDim.x / kSize);
+    const int64_t own = blockIdx.x * (blockDim.x / kSize) + threadIdx.x / kSize;
+    for (int64_t row = own; row < rows; row += teams) body(row, true);
   }
 
   template <class Body>
   __device__ void for_each(int64_t count, const Body& body) const {
 #pragma unroll 4
-    for (int64_t item = threadIdx.x % kWarpSize; item < count; item += kWarpSize) body(item);
+    for (int64_t item = member(); item < count; item += kSize) body(item);
   }
 
-  // Calls body(item, turn) in unrolled turns, so that `turn` can index a HeldRow.
+  template <class Body>
+  __device__ void for_each_batch(int64_t count, const Body& body) const {
+    Batch::split(member(), count, kSize, body);
+  }
+
+  // Calls body(item, turn) in unrolled turns, so that `turn` can index what hold() returns.
   template <int kCount, class Body>
   __device__ void for_each(Fixed<kCount> /*count*/, const Body& body) const {
-    const int lane = threadIdx.x % kWarpSize;
 #pragma unroll
-    for (int first = 0; first < kCount; first += kWarpSize) {
-      if (first + lane < kCount) body(first + lane, first / kWarpSize);
+    for (int first = 0; first < kCount; first += kSize) {
+      if (first + member() < kCount) body(first + member(), first / kSize);
     }
   }
 
   template <int kCount, class Load>
   __device__ auto hold(Fixed<kCount> count, const Load& load) const {
-    HeldRow<decltype(load(0)), kCount> row{};
+    Held<decltype(load(0)), (kCount + kSize - 1) / kSize> row{};
     for_each(count, [&](int item, int turn) { row.items[turn] = load(item); });
     return row;
   }
 
   template <class T, class Operation>
   __device__ T combine(T value, const Operation& operation) const {
-    return across_lanes(value, kWarpSize, operation);
+    value = across_lanes(value, kWarpSize, operation);
+    if constexpr (kSize > kWarpSize) value = across_warps(value, kSize / kWarpSize, operation);
+    return value;
   }
+
+ private:
+  __device__ static int member() { return threadIdx.x % kSize; }
 };
+
+using WarpTeam = FixedTeam<kWarpSize>;
 
 }  // namespace onnxc::cuda

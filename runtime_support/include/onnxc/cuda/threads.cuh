@@ -16,20 +16,33 @@ __device__ inline void await_predecessors() {
 #endif
 }
 
-// See LaunchShape::is_alongside. It lives as long as the kernel, in place of await_predecessors().
-struct Alongside {
-  __device__ Alongside() {
+// Lives as long as a kernel that Context::launch_in_turn() started.
+class Turn {
+ public:
+  __device__ explicit Turn(bool is_alongside) : is_alongside_(is_alongside) {
 #if __CUDA_ARCH__ >= 900
+    if (!is_alongside_) return;
     cudaTriggerProgrammaticLaunchCompletion();
     asm volatile("fence.acq_rel.gpu;" ::: "memory");  // drops stale lines of the cache
 #endif
   }
+  Turn(const Turn&) = delete;
+  Turn& operator=(const Turn&) = delete;
+
   // The next kernel waits for this one alone, so this one ends after the rest of its group.
-  __device__ ~Alongside() {
+  __device__ ~Turn() {
 #if __CUDA_ARCH__ >= 900
-    if (blockIdx.x == 0) cudaGridDependencySynchronize();
+    if (is_alongside_ && blockIdx.x == 0) cudaGridDependencySynchronize();
 #endif
   }
+
+  // In place of await_predecessors().
+  __device__ void await() const {
+    if (!is_alongside_) await_predecessors();
+  }
+
+ private:
+  bool is_alongside_;
 };
 
 // Calls body(item) for each item in [0, count), spread over a one-dimensional grid of any size.
@@ -55,11 +68,6 @@ __device__ inline int64_t split_off(int64_t& item, int64_t extent) {
 
 inline LaunchShape overlapping(LaunchShape shape) {
   shape.overlaps = true;
-  return shape;
-}
-
-inline LaunchShape alongside(LaunchShape shape) {
-  shape.is_alongside = true;
   return shape;
 }
 
