@@ -309,11 +309,24 @@ class CpuSchedule {
     printer_.uses_vectors = true;
     VectorLoop loop = {variable, range.begin, end_of(range),
                        !range.end.empty() || may_have_tail(variable)};
+    if (!value->has_reduce && estimate(extent_of(variable)) >= 4 * kMaxLanes) {
+      if (const Expr steps = quantized_steps(value)) emit_quantized(loop, steps);
+    }
     interleave_reductions(loop, stored_lanes(value));
     vector_loop(printer_, loop, [&](VectorPrinter& lanes, const std::string&) {
       const std::string address = printer_.address(nest_.output, nest_.offset);
       interleaves ? lanes.store_interleaved(address, values) : lanes.store(address, value);
     });
+  }
+
+  // Stores bytes four vectors at a time, and leaves the rest of the loop.
+  void emit_quantized(VectorLoop& loop, Expr steps) {
+    const Expr unrounded = is_apply(steps, Primitive::kRound) ? steps->operands[0] : steps;
+    loop.begin = loop_by_fours(printer_, loop, unrounded, [&](const std::string& vectors) {
+      body_.line("simd::store_quantized({}, {});", printer_.address(nest_.output, nest_.offset),
+                 vectors);
+    });
+    loop.is_short = true;
   }
 
   // Several vectors of a column sum at once hide its latency, and read whole stretches of each row.

@@ -24,6 +24,23 @@ std::string to_mask(const std::string& lanes) {
   return text("simd::not_equal({}, simd::splat(0))", lanes);
 }
 
+// As for a constant, or for dequantised bytes with padding.
+bool is_never_nan(Expr x) {
+  const Exprs& parts = x->operands;
+  if (const auto known = x.as_real()) return !std::isnan(*known);
+  if (x->kind == Kind::kCast) return is_integer(parts[0].type());
+  if (x->kind == Kind::kSelect) return is_never_nan(parts[1]) && is_never_nan(parts[2]);
+  return (is_apply(x, kMul) || is_apply(x, kSub)) &&
+         std::isnormal(parts[1].as_real().value_or(0)) && is_never_nan(parts[0]);
+}
+
+std::string function_for(Primitive primitive, Expr last_operand) {
+  if ((primitive == kMin || primitive == kMax) && is_never_nan(last_operand)) {
+    return primitive == kMin ? "at_most" : "at_least";
+  }
+  return info(primitive).name;
+}
+
 void each_term(ExprPrinter& scalar, const Index& variables, size_t level,
                FunctionRef<void()> body) {
   if (level == variables.size()) return body();
@@ -114,13 +131,9 @@ std::string VectorPrinter::spell_load(Expr load) {
 
 std::string VectorPrinter::spell_apply(Expr expr) {
   Exprs parts = expr->operands;
-  std::string function = info(expr->primitive).name;
-  if (expr->primitive == kMin || expr->primitive == kMax) {
-    if (parts[0].is_constant()) std::swap(parts[0], parts[1]);
-    if (const auto bound = parts[1].as_real(); bound && !std::isnan(*bound)) {
-      function = expr->primitive == kMin ? "at_most" : "at_least";
-    }
-  }
+  const bool commutes = expr->primitive == kMin || expr->primitive == kMax;
+  if (commutes && parts[0].is_constant()) std::swap(parts[0], parts[1]);
+  const std::string function = function_for(expr->primitive, parts.back());
   return text("simd::{}({})", function, join(parts, ", ", [&](Expr part) { return print(part); }));
 }
 
@@ -181,8 +194,8 @@ std::string VectorPrinter::spell_span(Expr select) {
 }
 
 std::string VectorPrinter::fold_into(const std::string& total, Expr reduction) {
-  return text("simd::{}({}, {})", info(reduction->primitive).name, total,
-              print(reduction->operands[0]));
+  const Expr term = reduction->operands[0];
+  return text("simd::{}({}, {})", function_for(reduction->primitive, term), total, print(term));
 }
 
 std::string VectorPrinter::spell_reduction(Expr reduction) {
@@ -287,6 +300,10 @@ void vector_loop(ExprPrinter& scalar, const VectorLoop& loop,
     each_place([&](VectorPrinter& lanes) { body(lanes, place); });
   }
   const auto alone = [&](VectorPrinter& lanes) { body(lanes, "0"); };
+  if (loop.is_short) {
+    const auto rest = writer.open(text("for (; {0} < {1}; {0} += simd::kLanes)", at, loop.end));
+    return step(at, text("scalar::min<int64_t>({} - {}, simd::kLanes)", loop.end, at), alone);
+  }
   {
     const auto whole =
         writer.open(text("for (; {0} + simd::kLanes <= {1}; {0} += simd::kLanes)", at, loop.end));
@@ -296,6 +313,30 @@ void vector_loop(ExprPrinter& scalar, const VectorLoop& loop,
     const auto tail = writer.open(text("if ({} < {})", at, loop.end));
     step(at, text("{} - {}", loop.end, at), alone);
   }
+}
+
+std::string loop_by_fours(ExprPrinter& scalar, const VectorLoop& loop, Expr expr,
+                          FunctionRef<void(const std::string&)> use) {
+  Writer& writer = scalar.writer();
+  const std::string at = scalar.environment().fresh_name("i");
+  const std::string place = scalar.environment().fresh_name("u");
+  const std::string vectors = scalar.environment().fresh_name("four");
+  writer.line("int64_t {} = {};", at, loop.begin);
+  const auto fours = writer.open(
+      text("for (; {0} + 4 * simd::kLanes <= {1}; {0} += 4 * simd::kLanes)", at, loop.end));
+  writer.line("simd::Float {}[4];", vectors);
+  writer.line("HWY_UNROLL(4)");
+  {
+    const auto places = writer.open(text("for (int {0} = 0; {0} < 4; ++{0})", place));
+    const ExprPrinter::NameScope scope(scalar);
+    scalar.bind(loop.variable, text("({} + {} * simd::kLanes)", at, place));
+    writer.line("{}[{}] = {};", vectors, place,
+                VectorPrinter(scalar, loop.variable, "").print(expr));
+  }
+  const ExprPrinter::NameScope scope(scalar);
+  scalar.bind(loop.variable, at);
+  use(vectors);
+  return at;
 }
 
 std::string declare_totals(ExprPrinter& scalar, Expr reduction, int count) {

@@ -50,11 +50,17 @@ struct VectorLoop {
   bool may_have_tail = true;
   int unroll = 1;         // how many vectors run side by side
   ir::Exprs interleaved;  // reductions of the body whose loops go around those vectors
+  bool is_short = false;  // so that one copy of the body will do, with a count
 };
 
 // Steps through the loop by vectors. `body` receives the name of its place among those unrolled.
 void vector_loop(ExprPrinter& scalar, const VectorLoop& loop,
                  FunctionRef<void(VectorPrinter&, const std::string& place)> body);
+
+// Steps through as much of the loop as it can by four vectors. `use` receives an array of their
+// values of `expr`. Returns where it stopped.
+std::string loop_by_fours(ExprPrinter& scalar, const VectorLoop& loop, ir::Expr expr,
+                          FunctionRef<void(const std::string& vectors)> use);
 
 // The reductions that `expr` always evaluates and that the lanes can run now, inner ones first.
 ir::Exprs ready_reductions(const ExprPrinter& scalar, ir::Expr expr, ir::Expr variable);

@@ -30,12 +30,14 @@ inline int64_t even_rows(int64_t rows, int64_t most) {
 
 // A small b stays in cache, and then a few rows of a and y do too. A large one is fetched again
 // for each block, so that a block has as many rows of a as the second-level cache holds.
-inline int64_t block_rows(int64_t rows, int64_t columns, int64_t depth) {
+inline int64_t block_rows(int64_t rows, int64_t columns, int64_t depth,
+                          int64_t results_per_word = 1) {
   constexpr int64_t kNearWords = 6 * 1024;
   constexpr int64_t kFarWords = 64 * 1024;
   if (rows <= 4 * kTileRows) return std::max<int64_t>(rows, 1);
   const bool small = columns * depth <= kSmallWeights;
-  const int64_t fit = small ? kNearWords / (columns + depth + 1) : kFarWords / depth;
+  const int64_t fit =
+      small ? kNearWords / (columns / results_per_word + depth + 1) : kFarWords / depth;
   // With few rows in all, short blocks would only add short tiles.
   const int64_t least = (small && rows > kMaxBlockRows ? 4 : 11) * kTileRows;
   return even_rows(rows, std::clamp(fit / kTileRows * kTileRows, least, kMaxBlockRows));

@@ -40,8 +40,10 @@ struct Encoding {
 
 template <class Parameters>
 int64_t rows_per_block(const Parameters& p, int64_t rows_of_b) {
+  // A result is taken to be as wide as an input.
   return block_rows(p.shape.batch * p.height.output * p.width.output, p.shape.filters,
-                    p.height.kernel * p.width.kernel * rows_of_b);
+                    p.height.kernel * p.width.kernel * rows_of_b,
+                    sizeof(float) / sizeof(*p.x.data));
 }
 
 template <class Source, class Word>

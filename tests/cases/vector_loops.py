@@ -137,3 +137,19 @@ def wide_integers_from_lanes(rng):
             signs = hidden(model, "Less", [x, np.float32(0)], np.less)
             model.check("Cast", [signs], lambda x, dtype=dtype: x.astype(dtype), to=to)
     yield model.case("wide_integers_from_lanes")
+
+
+@cases
+def packed_bytes(rng):
+    """Ties, both ends of the range and far beyond, in whole fours of vectors and after them."""
+    model = Builder(rng, 21)
+    values = np.float32([*np.arange(-300, 300, 0.5), 1e10, -1e10, np.inf, -np.inf])
+    x = model.input(*(rng.choice(values, size) for size in (4099, 70)))
+    for zero in np.uint8(0), np.uint8(7), np.int8(0), np.int8(-9):
+        limits = np.iinfo(zero.dtype)
+
+        def quantize(x, scale, zero, limits=limits):
+            return (np.rint(x / scale) + zero).clip(limits.min, limits.max).astype(zero.dtype)
+
+        model.check("QuantizeLinear", [x, np.float32(1), zero], quantize)
+    yield model.case("packed_bytes")

@@ -169,6 +169,28 @@ HWY_INLINE void store(int64_t* p, Float v, int64_t count = kLanes) {
   store_lanes(wide, p + kLanes / 2, hn::PromoteUpperTo(wide, integers), count - kLanes / 2);
 }
 
+// Rounds four vectors and saturates them to the byte type T, in fewer steps than one by one.
+template <class T>
+HWY_INLINE void store_quantized(T* p, const Float (&v)[4]) {
+  const hn::Repartition<int16_t, IntTag> halves;
+  const hn::Repartition<T, IntTag> bytes;
+  Int whole[4];
+  HWY_UNROLL(4)
+  for (int i = 0; i < 4; ++i) {
+    // On x86, NaN and what is far too small become the least integer, and then 0.
+    const bool unsigned_on_x86 = HWY_ARCH_X86 && !hwy::IsSigned<T>();
+    const Float x = unsigned_on_x86 ? at_most(v[i], splat(UINT8_MAX)) : saturate<T>(v[i]);
+#if HWY_ARCH_X86
+    whole[i] = hn::NearestIntInRange(IntTag(), x);
+#else
+    whole[i] = hn::NearestInt(x);
+#endif
+  }
+  hn::StoreU(hn::OrderedDemote2To(bytes, hn::OrderedDemote2To(halves, whole[0], whole[1]),
+                                  hn::OrderedDemote2To(halves, whole[2], whole[3])),
+             bytes, p);
+}
+
 template <class Half>
 HWY_INLINE Float round_to(Float x) {
   Half rounded[kLanes];
