@@ -7,8 +7,11 @@ cmake_policy(VERSION 3.25)
 #                 [CUSTOM_OPS <domain>::<operator>=<function>...] [SOURCES <file>...]
 #                 [OPTIONS <argument of onnxc compile>...])
 #
-# A macro, because a function cannot enable the CUDA language.
+# A macro, because a function cannot enable a language.
 macro(onnxc_add_model)
+  if(NOT CMAKE_CXX_COMPILER_LOADED)  # in a C project
+    enable_language(CXX)
+  endif()
   if(";${ARGN};" MATCHES ";TARGET;cuda;")
     _onnxc_load_cuda()
   endif()

@@ -112,6 +112,23 @@ def test_models_can_be_installed_and_exported(prefix, debug_build, tmp_path):
     assert run(tmp_path / "build/app") == f"111 222 {FIXED_DIM}"
 
 
+def test_a_c_project_needs_no_mention_of_cpp(prefix, tmp_path):
+    shutil.copy(ROOT / "samples/demo/dial.onnx", tmp_path)
+    (tmp_path / "main.c").write_text(
+        '#include "dial.h"\nint main(void) { onnxc_model* m; return dial_create(0, &m); }\n'
+    )
+    (tmp_path / "CMakeLists.txt").write_text(
+        """cmake_minimum_required(VERSION 3.16)
+        project(user C)
+        find_package(onnxc REQUIRED)
+        onnxc_add_model(dial MODEL dial.onnx CPU baseline)
+        add_executable(app main.c)
+        target_link_libraries(app PRIVATE dial)"""
+    )
+    build_project(prefix, tmp_path, tmp_path / "build")
+    run(tmp_path / "build/app")
+
+
 def test_a_misspelt_argument_is_an_error(prefix, tmp_path):
     write_project(tmp_path, "find_package(onnxc REQUIRED)\nonnxc_add_model(m MODEL m.onnx SHARE)")
     assert "unknown arguments: SHARE" in configure(prefix, tmp_path, tmp_path / "build", status=1)
