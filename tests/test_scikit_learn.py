@@ -151,6 +151,8 @@ def test_dictionaries_of_features(onnxc, tmp_path):
     row = folder / "test_data_set_1/input_0.pb"
     onnxc("run", folder / "model.onnx", "--input", f"row={row}", "-o", tmp_path)
     np.testing.assert_allclose(np.load(tmp_path / "output_0.npy"), [[expected]], rtol=1e-5)
+    no_map = f"row={folder}/test_data_set_1/output_0.pb"
+    assert "map" in onnxc("run", folder / "model.onnx", "--input", no_map, status=1).stderr
 
     onnxc("compile", folder / "model.onnx", "-o", tmp_path / "libmodel.a")
     (tmp_path / "main.cpp").write_text(MAP_CALLER)
