@@ -17,7 +17,8 @@ ir::Tensor call_low_bit_kernel(const MatMul& operation);
 // Replaces each chain of a convolution, a depthwise one and a pointwise one with a single call.
 void fuse_bottlenecks(ir::Program& program);
 
-// Where the result of a shallow convolution is wanted channels-first, computes it that way.
+// Where the result of a shallow or small depthwise convolution is wanted channels-first, computes
+// it that way.
 void convolve_into_planes(ir::Program& program);
 
 // The fields `bias`, `addend`, `low` and `high` that are needed, each name after `prefix`.

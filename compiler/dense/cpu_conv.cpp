@@ -126,6 +126,22 @@ bool has_narrow_groups(const Conv& conv) {
          proven(max(conv.w.dim(0) / conv.groups, conv.w.dim(3)) <= cpu::kPanel / 2);
 }
 
+// Neither its channels nor its filters would fill a vector, but the pixels of a line do.
+bool is_image_filter(const Conv& conv) {
+  return Program::current().options.optimize && conv.strides[1] <= 2 &&
+         proven(max(conv.x.dim(3), conv.w.dim(0)) <= kFewChannels) &&
+         !proven(conv.output_size[1] < cpu::kPanel);
+}
+
+Tensor expand_in_planes(const Conv& conv) {
+  const Shape y = conv_shape(conv);
+  const Tensor planes = compute({y[0], y[3], y[1], y[2]}, kFloat32, [&](const Index& i) {
+    const Index at = {i[0], i[2], i[3], i[1]};
+    return apply(conv.epilogue, window_sum(conv, at), at);
+  });
+  return transpose(planes, {0, 2, 3, 1});
+}
+
 // A few filters would leave most of a panel empty, where the taps of each can fill it.
 bool has_room_for_taps(const Conv& conv) {
   constexpr int64_t kMostFilters = 4;
@@ -193,6 +209,7 @@ void describe_input(CallBuilder& call, const Conv& conv) {
 
 Tensor call_cpu_kernel(const Conv& operation) {
   Conv conv = laid_flat(operation);
+  if (is_image_filter(conv)) return expand_in_planes(conv);
   if (is_depthwise(conv)) {
     conv.x = repeat_channels(conv);
     return call("depthwise_conv", conv, by_tap(conv.w));

@@ -33,12 +33,19 @@ Tensor tiny_product(const MatMul& operation) {
                }));
 }
 
+// With so few terms, a product is bound by writing its result, which a formula does in order.
+bool is_outer(const MatMul& operation) {
+  return Program::current().options.optimize && operation.a.type() == kFloat32 &&
+         proven(operation.a.dim(3) <= 2 && operation.b.dim(3) >= cpu::kStrip);
+}
+
 // Null for a node that is not a neutral operation.
 Tensor replacement_for(const Node& node) {
   const auto choose = [&](const auto& operation) {
     return results_of(node)[0]->type == kFloat32 ? call_cpu_kernel(operation) : expand(operation);
   };
   if (const auto product = as_matmul(node)) {
+    if (is_outer(*product)) return expand(*product);
     const Tensor tiny = tiny_product(*product);
     return tiny ? tiny : choose(*product);
   }

@@ -17,6 +17,17 @@ bool is_shallow(const Conv& conv) {
          !proven(conv.output_size[0] * conv.output_size[1] < kLeastPixels);
 }
 
+// A small depthwise filter on planes takes less time than transposing them twice.
+bool filters_planes(const Conv& conv) {
+  constexpr int64_t kMostTaps = 9;
+  constexpr int64_t kLeastWidth = 48;
+  const Compute* x = compute_of(conv.x.value());
+  return is_depthwise(conv) && conv.strides[1] == 1 && x && is_view(*x) &&
+         is_contiguous(offset_of(x->body), x->variables[2]) &&
+         proven(conv.w.dim(1) * conv.w.dim(2) <= kMostTaps) &&
+         !proven(conv.output_size[1] < kLeastWidth);
+}
+
 // The filters times the windows, which gives [N, 1, O, pixels].
 Tensor filters_by_windows(const Conv& conv) {
   const Shape taps = without(conv.w.shape(), 0);
@@ -42,15 +53,16 @@ Tensor in_planes(const Conv& conv, const Compute& reader, const Value* source) {
   }
   const Index variables = new_variables(first);
   const Index at = without_unit_loops(variables);
+  const Index pixel = {at[0], at[2], at[3], at[1]};
   const Expr body = passes::reshaped_element(reader, at, first);
   const Exprs loads = loads_of(body, source);
-  if (loads.size() != 1 || offset_of(loads[0]) != flatten({at[0], at[2], at[3], at[1]}, last)) {
+  if (loads.size() != 1 || offset_of(loads[0]) != flatten(pixel, last)) {
     return {};
   }
-  const Tensor planes = reshape(filters_by_windows(conv), first);
-  const Expr element = apply(conv.epilogue, planes(at), {at[0], at[2], at[3], at[1]});
+  const Tensor planes = is_depthwise(conv) ? Tensor() : reshape(filters_by_windows(conv), first);
+  const Expr element = apply(conv.epilogue, planes ? planes(at) : window_sum(conv, pixel), pixel);
   const Expr fused = rewrite(body, [&](Expr part) { return part == loads[0] ? element : Expr(); });
-  if (fused == planes(at)) return planes;
+  if (planes && fused == planes(at)) return planes;
   return compute(first, reader.output->type,
                  [&](const Index& i) { return substitute(fused, variables, i); });
 }
@@ -65,7 +77,8 @@ void convolve_into_planes(Program& program) {
     for (Value* input : inputs_of(node)) {
       const Node* producer = uses.producer_for(input, node);
       const auto conv = producer ? as_conv(*producer) : std::nullopt;
-      if (!conv || input->type != kFloat32 || !is_shallow(*conv)) continue;
+      if (!conv || input->type != kFloat32 || !(is_shallow(*conv) || filters_planes(*conv)))
+        continue;
       if (const Tensor planes = in_planes(*conv, *reader, input)) {
         redefine(reader->output, planes);
         return true;

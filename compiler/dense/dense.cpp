@@ -151,17 +151,20 @@ std::pair<Index, Expr> position_under(const Conv& conv, const Index& output, con
   return {at, inside};
 }
 
-Tensor expand(const Conv& operation) {
-  const Tensor x = operation.x;
-  const Tensor w = operation.w;
-  const Tensor product = compute(result_shape(operation), x.type(), [&](const Index& i) {
-    const Expr first_channel = floor_div(i[3], floor_div(w.dim(0), operation.groups)) * w.dim(3);
-    return sum({w.dim(1), w.dim(2), w.dim(3)}, [&](const Index& k) {
-      const auto [at, inside] = position_under(operation, i, k);
-      const Expr channel = operation.groups == 1 ? k[2] : first_channel + k[2];
-      return select(inside, x(i[0], at[0], at[1], channel) * w(i[3], k[0], k[1], k[2]), 0);
-    });
+Expr window_sum(const Conv& conv, const Index& output) {
+  const Tensor w = conv.w;
+  const Expr first_channel = floor_div(output[3], floor_div(w.dim(0), conv.groups)) * w.dim(3);
+  return sum({w.dim(1), w.dim(2), w.dim(3)}, [&](const Index& k) {
+    const auto [at, inside] = position_under(conv, output, k);
+    const Expr channel = conv.groups == 1 ? k[2] : first_channel + k[2];
+    return select(inside, conv.x(output[0], at[0], at[1], channel) * w(output[3], k[0], k[1], k[2]),
+                  0);
   });
+}
+
+Tensor expand(const Conv& operation) {
+  const Tensor product = compute(result_shape(operation), operation.x.type(),
+                                 [&](const Index& i) { return window_sum(operation, i); });
   return apply(operation.epilogue, product);
 }
 

@@ -61,6 +61,9 @@ std::optional<Attention> as_attention(const ir::Node& node);
 std::pair<ir::Index, ir::Expr> position_under(const Conv& conv, const ir::Index& output,
                                               const ir::Index& tap);
 
+// One element of the result, before the epilogue.
+ir::Expr window_sum(const Conv& conv, const ir::Index& output);
+
 // The same operations as plain index expressions, for whatever a target has no kernel for.
 ir::Tensor expand(const MatMul& operation);
 ir::Tensor expand(const Conv& operation);

@@ -5,13 +5,6 @@
 namespace onnxc::frontend {
 namespace {
 
-Tensor channels_last(Tensor x) {
-  std::vector<int> order(x.rank());
-  std::iota(order.begin() + 1, order.end(), 2);
-  order.back() = 1;
-  return transpose(x, order);
-}
-
 // x[N * outer windows, H, W, C * outer taps], where `outer` slides over the leading spatial axes.
 Tensor unroll_input(Tensor x, const Window& outer, Expr padding) {
   const Shape images = inserted(outer.output(), 0, x.dim(0));
@@ -30,6 +23,13 @@ Tensor unroll_input(Tensor x, const Window& outer, Expr padding) {
 Tensor with_unit_height(Tensor x) { return reshape(x, inserted(x.shape(), 1, 1)); }
 
 }  // namespace
+
+Tensor channels_last(Tensor x) {
+  std::vector<int> order(x.rank());
+  std::iota(order.begin() + 1, order.end(), 2);
+  order.back() = 1;
+  return transpose(x, order);
+}
 
 Tensor channels_first(Tensor x) {
   std::vector<int> order(x.rank());

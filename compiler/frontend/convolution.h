@@ -15,7 +15,8 @@ struct Convolution {
   int64_t groups = 1;
 };
 
-// Moves the last axis to where ONNX has the channels.
+// From ONNX's order of axes, and back.
+Tensor channels_last(Tensor x);
 Tensor channels_first(Tensor x);
 
 int64_t read_groups(Op& op, const std::string& name = "group");

@@ -29,18 +29,20 @@ Expr floor_position(Expr coordinate) {
   return clamp(cast(floor(coordinate), kInt64), -kMaxSize, kMaxSize);
 }
 
-Expr weighted_sum(const Shape& taps, FunctionRef<Tap(const Index&)> tap) {
-  const auto term = [&](const Index& index) {
-    const auto [weight, element] = tap(index);
-    return select(eq(weight, 0), 0, weight * cast(element, weight.type()));
-  };
-  // A short sum is written out, which leaves the loop over the output innermost.
+Expr short_sum(const Shape& taps, FunctionRef<Expr(const Index&)> term) {
   constexpr int64_t kMostWrittenOut = 16;
   const std::optional<int64_t> count = product(taps).as_integer();
   if (!count || *count == 0 || *count > kMostWrittenOut) return sum(taps, term);
   Expr total = term(unflatten(0, taps));
   for (int64_t k = 1; k < *count; ++k) total = total + term(unflatten(k, taps));
   return total;
+}
+
+Expr weighted_sum(const Shape& taps, FunctionRef<Tap(const Index&)> tap) {
+  return short_sum(taps, [&](const Index& index) {
+    const auto [weight, element] = tap(index);
+    return select(eq(weight, 0), 0, weight * cast(element, weight.type()));
+  });
 }
 
 }  // namespace onnxc::frontend

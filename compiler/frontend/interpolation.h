@@ -33,4 +33,7 @@ struct Tap {
 // infinite or NaN.
 Expr weighted_sum(const Shape& taps, FunctionRef<Tap(const Index&)> tap);
 
+// As sum(), but written out if it is short, which leaves the loop over the output innermost.
+Expr short_sum(const Shape& taps, FunctionRef<Expr(const Index&)> term);
+
 }  // namespace onnxc::frontend

@@ -6,7 +6,12 @@
 namespace onnxc::cpu {
 
 void matmul(Context& host, const MatMul& p) {
-  const ThreadScratch scratch(host, p.depth * std::min(kStrip, round_up(p.columns, kPanel)));
+  // A shallow b is packed several strips at a time, as many as the first-level cache holds.
+  constexpr int64_t kNearWords = 6 * 1024;
+  const int64_t width =
+      kStrip *
+      std::max<int64_t>(p.rows > kMaxBlockRows ? kNearWords / (kStrip * (p.depth + 1)) : 1, 1);
+  const ThreadScratch scratch(host, p.depth * std::min(width, round_up(p.columns, kPanel)));
   // Each block packs b anew, so blocks are as tall as they can be.
   const Partition partition{p.batches[0] * p.batches[1], p.rows, p.columns, p.depth,
                             even_rows(p.rows, kMaxBlockRows)};
@@ -18,8 +23,8 @@ void matmul(Context& host, const MatMul& p) {
                    p.b.strides[3]};
     const int64_t row = part.batch * p.rows + part.row;
     const int64_t end = part.column + part.columns;
-    for (int64_t column = part.column; column < end; column += kStrip) {
-      const int64_t columns = std::min(kStrip, end - column);
+    for (int64_t column = part.column; column < end; column += width) {
+      const int64_t columns = std::min(width, end - column);
       RightOperand(b.slice(column, columns), part.rows, scratch.mine())
           .multiply(a, p.a.strides[2], part.rows, result_of(p, p.columns).at(row, column));
       p.epilogue(row, row + part.rows, column, column + columns);

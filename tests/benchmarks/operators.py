@@ -115,6 +115,10 @@ add(
     (1, 96, 56, 56),
     w=(96, 1, 7, 7),
 )
+UPSAMPLE = "y = ConvTranspose <pads = [1,1,1,1], strides = [2,2], output_padding = [1,1]> (x0, w)"
+add("transposed3x3", UPSAMPLE, (1, 128, 32, 32), w=(128, 64, 3, 3))
+add("transposed_to_rgb", UPSAMPLE, (1, 32, 64, 64), w=(32, 3, 3, 3))
+add("blur", "y = Conv <pads = [2,2,2,2], group = 3> (x0, w)", (1, 3, 200, 300), w=(3, 1, 5, 5))
 add("matmul_inputs", "y = MatMul (x0, x1)", (512, 512), (512, 512))
 add("matmul_tiny_batches", "y = MatMul (x0, x1)", (1000, 4, 4), (1000, 4, 4))
 add("matrix_vector", "y = MatMul (x0, x1)", (1000, 1000), (1000,))

@@ -155,6 +155,16 @@ def wide_convs(rng):
     ]:
         operands = [g.random((2, 1), 2, *sizes), uniform(rng, 45, 2, *kernel), uniform(rng, 45)]
         check(g, "Conv", operands, conv, **attributes)
+    operands = [g.random(2, 20, 5, (50, 3)), uniform(rng, 40, 1, 3, 3), uniform(rng, 40)]
+    check(g, "Conv", operands, conv, group=20, pads=[1] * 4, strides=[2, 1])
+    for group in 1, 3:
+        operands = [g.random(2, 3, 9, (70, 5)), uniform(rng, 3, 3 // group, 5, 4), uniform(rng, 3)]
+        check(
+            g, "Conv", operands, conv, group=group, pads=[2, 1, 2, 2], strides=[1, 1 + group // 3]
+        )
+        operands = [g.random(2, 3, 4, (37, 2)), uniform(rng, 3, 3 // group, 3, 3), uniform(rng, 3)]
+        attributes = {"strides": [2, 2], "pads": [1] * 4, "output_padding": [0, 1]}
+        check(g, "ConvTranspose", operands, conv_transpose, group=group, **attributes)
     yield g.case("conv_into_planes")
 
     g = Builder(rng, 22)

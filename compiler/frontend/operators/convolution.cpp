@@ -2,6 +2,7 @@
 
 #include <algorithm>
 
+#include "compiler/frontend/interpolation.h"
 #include "compiler/frontend/kernel_table.h"
 #include "compiler/frontend/parameters.h"
 #include "compiler/frontend/quantized.h"
@@ -120,49 +121,88 @@ Tensor transpose_by_phases(const Convolution& transposed, const std::vector<Phas
   });
 }
 
-// Multiplies each pixel by every tap, then adds up the products that fall on each output.
-Tensor transpose_by_taps(const Convolution& transposed, const Shape& shape) {
-  const Tensor x = transposed.x;
+// Each pixel of x times each tap, as [N, product(filters), pixels]. `filters` is {groups, taps...,
+// filters per group}. With `in_planes`, the pixels are last in memory too.
+Tensor products_by_tap(const Convolution& transposed, const Shape& filters, bool in_planes) {
   const Tensor w = transposed.w;
-  const Window& window = transposed.window;
-  const int64_t groups = transposed.groups;
-  const Shape input = subrange(x.shape(), 2, x.rank());
-  const Shape filters = joined(joined({groups}, window.kernel()), {w.dim(1)});
-  const Expr channels = w.dim(0) / groups;
+  const Tensor x = transposed.x;
+  const Expr channels = w.dim(0) / transposed.groups;
   const Tensor by_tap = compute({product(filters), channels, 1}, w.type(), [&](const Index& i) {
     const Index filter = unflatten(i[0], filters);
     return w(joined({filter.front() * channels + i[1], filter.back()},
-                    subrange(filter, 1, 1 + window.rank())));
+                    subrange(filter, 1, w.rank() - 1)));
   });
-  const WindowAxis line{.kernel = 1, .pad_before = 0, .pad_after = 0, .output = product(input)};
-  const Tensor lines = reshape(x, {x.dim(0), x.dim(1), line.output});
-  const Tensor terms = convolve({lines, by_tap, {}, {.axes = {line}}, groups});
+  const Expr pixels = product(subrange(x.shape(), 2, x.rank()));
+  const Tensor lines = reshape(x, {x.dim(0), x.dim(1), pixels});
+  if (in_planes) return dense::matmul(reshape(by_tap, without(by_tap.shape(), 2)), lines);
+  const WindowAxis line{.kernel = 1, .pad_before = 0, .pad_after = 0, .output = pixels};
+  return convolve({lines, by_tap, {}, {.axes = {line}}, transposed.groups});
+}
 
-  Shape reached;  // how many pixels can reach one output
+// The sum of term(pixel, tap) over all that fall on one position of the output.
+Expr sum_of_arrivals(const Convolution& transposed, const Index& output,
+                     FunctionRef<Expr(const Index&, const Index&)> term) {
+  const Window& window = transposed.window;
+  Shape candidates;
   for (const WindowAxis& axis : window.axes) {
-    reached.push_back(axis.dilation == 1 ? ceil_div(axis.kernel, axis.stride) : axis.kernel);
+    candidates.push_back(axis.dilation == 1 ? ceil_div(axis.kernel, axis.stride) : axis.kernel);
   }
-  const Shape channels_last = joined(without(shape, 1), {shape[1]});
-  return channels_first(compute(channels_last, x.type(), [&](const Index& i) {
-    const Expr total = sum(reached, [&](const Index& step) {
-      Index filter = unflatten(i.back(), {groups, w.dim(1)});
-      Index pixel;
-      Expr meets = boolean(true);
-      for (int k = 0; k < window.rank(); ++k) {
-        const WindowAxis& axis = window.axes[k];
-        const Expr position = i[1 + k] + axis.pad_before;
-        const bool skips = axis.dilation == 1;
-        const Expr tap = skips ? position % axis.stride + step[k] * axis.stride : step[k];
-        const Expr start = position - tap * axis.dilation;
-        meets = meets && (skips ? tap < axis.kernel : eq(floor_mod(start, axis.stride), 0));
-        pixel.push_back(skips ? position / axis.stride - step[k] : floor_div(start, axis.stride));
-        filter.insert(filter.end() - 1, tap);
-      }
-      return select(meets && is_inside(pixel, input),
-                    terms(i[0], flatten(filter, filters), flatten(pixel, input)), 0);
-    });
-    return transposed.bias ? total + widen(transposed.bias(i.back())) : total;
-  }));
+  return short_sum(candidates, [&](const Index& step) {
+    Index pixel;
+    Index taps;
+    Expr meets = boolean(true);
+    for (int k = 0; k < window.rank(); ++k) {
+      const WindowAxis& axis = window.axes[k];
+      // By the output's phase, so that a loop over it splits there.
+      const Expr phase = output[k] % axis.stride + axis.pad_before;
+      const bool skips = axis.dilation == 1;
+      const Expr tap = skips ? phase % axis.stride + step[k] * axis.stride : step[k];
+      const Expr start = phase - tap * axis.dilation;
+      meets = meets && (skips ? tap < axis.kernel : eq(floor_mod(start, axis.stride), 0));
+      pixel.push_back(output[k] / axis.stride +
+                      (skips ? phase / axis.stride - step[k] : floor_div(start, axis.stride)));
+      taps.push_back(tap);
+    }
+    const Shape input = subrange(transposed.x.shape(), 2, transposed.x.rank());
+    return select(meets && is_inside(pixel, input), term(pixel, taps), 0);
+  });
+}
+
+// Multiplies each pixel by every tap, then adds up the products that fall on each output.
+Tensor transpose_by_taps(const Convolution& transposed, const Shape& shape) {
+  const Tensor x = transposed.x;
+  const int rank = x.rank();
+  const int64_t groups = transposed.groups;
+  const Shape filters = joined(joined({groups}, transposed.window.kernel()), {transposed.w.dim(1)});
+  // Too few filters to fill a vector leave that to the pixels.
+  const bool in_planes =
+      groups == 1 && proven(shape[1] < 8) && transposed.window.axes.back().stride <= 4;
+  const bool is_depthwise = groups > 1 && proven(eq(x.dim(1), groups));
+  const Tensor by_channel =
+      is_depthwise
+          ? channels_last(reshape(transposed.w, joined({1, shape[1]}, transposed.window.kernel())))
+          : Tensor();
+  const Tensor products = is_depthwise ? Tensor() : products_by_tap(transposed, filters, in_planes);
+  const auto element = [&](Expr image, Expr channel, const Index& output) {
+    const Index filter = unflatten(channel, {groups, filters.back()});
+    const Expr total =
+        sum_of_arrivals(transposed, output, [&](const Index& pixel, const Index& tap) {
+          if (is_depthwise) {
+            return widen(x(joined({image, filter[0]}, pixel))) *
+                   by_channel(joined(joined({0}, tap), {channel}));
+          }
+          return products(image, flatten(joined(joined({filter[0]}, tap), {filter[1]}), filters),
+                          flatten(pixel, subrange(x.shape(), 2, rank)));
+        });
+    return transposed.bias ? total + widen(transposed.bias(channel)) : total;
+  };
+  if (in_planes) {
+    return compute(shape, x.type(),
+                   [&](const Index& i) { return element(i[0], i[1], subrange(i, 2, rank)); });
+  }
+  return channels_first(
+      compute(joined(without(shape, 1), {shape[1]}), x.type(),
+              [&](const Index& i) { return element(i[0], i.back(), subrange(i, 1, rank - 1)); }));
 }
 
 void conv_transpose(Op& op) {
