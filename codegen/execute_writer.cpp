@@ -4,12 +4,13 @@
 #include <set>
 #include <span>
 
-#include "codegen/cuda_loop.h"
+#include "codegen/cuda_region.h"
 #include "codegen/host_names.h"
 #include "codegen/kernel.h"
 #include "compiler/ir/rewrite.h"
-#include "compiler/planner/gpu_loops.h"
+#include "compiler/planner/gpu_regions.h"
 #include "compiler/planner/ownership.h"
+#include "compiler/planner/region_contents.h"
 #include "compiler/support/strings.h"
 
 namespace onnxc::codegen {
@@ -155,6 +156,8 @@ class ExecuteWriter {
   // Declares the pointer through which a node writes `value`.
   void allocate(const Value* value) {
     const Storage storage = plan_.storage.at(value);
+    if (storage.kind == Storage::Kind::kSide)
+      return names_.rename(value, names_.tensor(storage.result));
     const char* context = context_of(value->device);
     if (storage.kind == Storage::Kind::kSequence) {
       headers_.insert("onnxc/sequence.h");
@@ -241,7 +244,7 @@ class ExecuteWriter {
         text(fmt::runtime(on_gpu ? "onnxc/cuda/{}.cuh" : "onnxc/cpu/{}.h"), call.header));
     if (call.loop != nullptr) {
       for (const Value* result : results_of(node)) allocate(result);
-      return emit_cuda_loop(call, {kernels_, printer_, describe(node)});
+      return emit_cuda_region(call, {kernels_, printer_, describe(node)});
     }
     const std::string fields = join(call.arguments, ", ", [&](const Argument& argument) {
       names_.reader = argument.on_host ? Device::kHost : node.device;
@@ -294,7 +297,36 @@ class ExecuteWriter {
                cpp_type(value->type), names_.declare(value, writable));
   }
 
-  void write(const Node&, const If& branch) {
+  // The RegionKey of a region with these contents, which writes `written`.
+  std::string region_key(const planner::RegionContents& contents, std::vector<Value*> written) {
+    std::vector<std::string> words = {text("{}", steered_regions_++)};
+    names_.reader = Device::kGpu;
+    std::ranges::copy(contents.outer_tensors, back_inserter(written));
+    for (const Value* tensor : written) {
+      if (tensor->constant) continue;
+      std::string word = names_.tensor(tensor);
+      if (std::ranges::count(words, word) == 0) words.push_back(std::move(word));
+    }
+    for (const Expr symbol : contents.outer_symbols) words.push_back(printer_.print(symbol));
+    return "{" + join(words) + "}";
+  }
+
+  void write_steered_by_gpu(const Node& node, const If& branch) {
+    for (const Value* result : results_of(node)) allocate(result);
+    const std::string key =
+        region_key(planner::RegionContents(const_cast<Node&>(node)), results_of(node));
+    const auto sides = body_.open(
+        text("device.branch({}, {}, [&](bool taken)", key, names_.tensor(branch.condition->value)),
+        "});");
+    for (const bool taken : {true, false}) {
+      const auto braces = body_.open(taken ? "if (taken)" : "else");
+      const ExprPrinter::NameScope scope(printer_);
+      write(taken ? branch.then_block : branch.else_block, [] {});
+    }
+  }
+
+  void write(const Node& node, const If& branch) {
+    if (planner::is_steered_by_gpu(node)) return write_steered_by_gpu(node, branch);
     const std::string condition = printer_.print(branch.condition);
     for (const auto& merged : branch.scalars) declare_variable(merged.result, "{}");
     for (const auto& merged : branch.values) declare_variable(merged.result);
@@ -317,13 +349,27 @@ class ExecuteWriter {
     }
   }
 
+  // One kernel copies a value of each of `carried` to its argument.
+  void copy_to_arguments(const std::vector<CarriedValue>& carried, Value* CarriedValue::* from) {
+    if (carried.empty()) return;
+    names_.reader = Device::kGpu;
+    const std::string copies = join(carried, ", ", [&](const CarriedValue& each) {
+      const std::string shape = list(each.argument->shape);
+      return text("{{{}, {}, onnxc::checked_bytes({}, {})}}", names_.tensor(each.argument),
+                  names_.tensor(each.*from), size_of(each.argument->type), shape);
+    });
+    body_.line("device.copy_all({{{}}});", copies);
+  }
+
   // A graph repeats one trip, so each carried tensor stays in the first of its two buffers, and its
   // next value is copied there from the second.
-  void write_steered_by_gpu(const Node& node, const Loop& loop) {
+  void write_steered_by_gpu(const Loop& loop) {
+    std::vector<Value*> arguments;
     std::vector<CarriedValue> copied;
     for (const CarriedValue& carried : loop.values) {
       const bool is_updated = plan_.storage.contains(carried.argument);
       declare_variable(carried.argument, is_updated || carried.next != carried.argument);
+      arguments.push_back(carried.argument);
       const std::string current = names_.tensor(carried.argument);
       names_.rename(carried.result, current);
       if (is_updated || carried.next == carried.argument) {
@@ -333,26 +379,22 @@ class ExecuteWriter {
       body_.line("{} = device.buffer<{}>({}, {});", current, cpp_type(carried.next->type),
                  plan_.storage.at(planner::owner_of(carried.next)).index,
                  list(carried.next->shape));
-      launch(node, loop_nest(planner::copy_of(carried.initial, carried.argument)));
       copied.push_back(carried);
     }
+    copy_to_arguments(copied, &CarriedValue::initial);
+    const std::string key = region_key(planner::RegionContents(loop.body), arguments);
     const std::string limit = printer_.print(loop.trip_limit);
-    const auto braces = body_.open(
-        text("device.repeat_while({}, {}, [&]", limit, names_.tensor(loop.condition->value)),
-        "});");
+    const auto braces = body_.open(text("device.repeat_while({}, {}, {}, [&]", key, limit,
+                                        names_.tensor(loop.condition->value)),
+                                   "});");
     const ExprPrinter::NameScope scope(printer_);
     const Expr outer_trip = std::exchange(trip_, 1);
-    write(loop.body, [&] {
-      names_.reader = Device::kGpu;
-      for (const CarriedValue& carried : copied) {
-        launch(node, loop_nest(planner::copy_of(carried.next, carried.argument)));
-      }
-    });
+    write(loop.body, [&] { copy_to_arguments(copied, &CarriedValue::next); });
     trip_ = outer_trip;
   }
 
   void write(const Node& node, const Loop& loop) {
-    if (planner::is_steered_by_gpu(loop)) return write_steered_by_gpu(node, loop);
+    if (planner::is_steered_by_gpu(node)) return write_steered_by_gpu(loop);
     const std::string limit = printer_.name(loop.trip_limit);
     for (const auto& carried : loop.scalars) {
       declare_variable(carried.symbol, printer_.print(carried.initial));
@@ -417,6 +459,7 @@ class ExecuteWriter {
   std::set<std::string> headers_ = {"onnxc/context.h", "onnxc/scalar.h"};
   std::vector<std::string> profile_labels_;
   Expr trip_;  // of the innermost loop
+  int steered_regions_ = 0;
 };
 
 }  // namespace

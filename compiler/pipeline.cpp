@@ -62,7 +62,8 @@ planner::MemoryPlan optimize_and_plan(ir::Program& program) {
   run("fold constants", passes::fold_constants);
   if (cuda) {
     optimize("split reductions", passes::split_gpu_reductions);
-    optimize("place loops", planner::place_loops);
+    optimize("stage loops", planner::stage_loops);
+    optimize("place regions", planner::place_regions);
     run("place", planner::place);
     optimize("run side by side", planner::run_side_by_side);
   }

@@ -56,6 +56,33 @@ FAILURES = {
         [np.int64(0), np.float32(1)],
         "it makes no trip",
     ),
+    "decoding_from_nothing": (
+        """(float[1,200] x, float[200,200] w, float[P] known) => (float[1,200] y, float[?] all) {
+        yes = Constant <value=bool {1}> ()
+        y, all = Loop ("", yes, x, known) <body = body (i, go, v, seen) => (again, next, longer) {
+            second = Constant <value_ints=[1]> ()
+            item = Gather (seen, second)
+            longer = Concat <axis=0> (seen, item)
+            next = MatMul (v, w)
+            top = ReduceMax <keepdims=0> (next)
+            again = Cast <to=9> (top) }> }""",
+        [np.ones((1, 200), np.float32), np.eye(200, dtype=np.float32), ONE],
+        "index 1 is out of range for axis 0 of size 1",
+    ),
+    "outgrown": (
+        """(float[1,200] x, float[200,200] w, float[P] known) => (float[1,200] y, float[?] all) {
+        yes = Constant <value=bool {1}> ()
+        y, all = Loop ("", yes, x, known) <body = body (i, go, v, seen) => (again, next, longer) {
+            item = Gather (seen, i)
+            last = Constant <value_ints=[0]> ()
+            one = Unsqueeze (item, last)
+            longer = Concat <axis=0> (seen, one)
+            next = MatMul (v, w)
+            picked = Gather <axis=1> (next, i)
+            again = Cast <to=9> (picked) }> }""",
+        [np.ones((1, 200), np.float32), np.eye(200, dtype=np.float32), ONE],
+        "index 200 is out of range",
+    ),
     "branch": (
         """(bool c, float[2] x) => (float[2] y) {
         y = If (c) <then_branch = t () => (a) { a = Softmax <axis=3> (x) },

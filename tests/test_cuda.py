@@ -80,6 +80,49 @@ GRAPHS = {
         y = If(positive) <then_branch = a () => (float[n] p) { p = Neg(x) },
                           else_branch = b () => (float[n] q) { q = Exp(x) }>
     }""",
+    "sizes_on_data": """(float[n] x) => (float[m] y) {
+        sum = ReduceSum<keepdims=0>(x)
+        positive = Cast<to=9>(sum)
+        y = If(positive) <then_branch = a () => (p) { p = Neg(x) },
+                          else_branch = b () => (q) { q = Concat<axis=0>(x, x) }>
+    }""",
+    "product_on_data": """(float[n, 256] x, int64[k] at) => (float[n, 256] y, float[k, 256] z) {
+        highest = ReduceMax<keepdims=0>(x)
+        small = Less(highest, hundred)
+        y, z = If(small) <
+            then_branch = a () => (p, r) { p = Neg(x) r = Gather(p, at) },
+            else_branch = b () => (q, s) { q = MatMul(x, identity) [pick] s = Gather(q, at) }>
+    }""",
+    "collects_until_large": """(float[n] x, float step) => (float[n] y, float[t] tops) {
+        y, tops = Loop("", yes, x) <body = trip (int64 i, bool go, sum) => (again, total, highest) {
+            total = Add(sum, step)
+            highest = ReduceMax<keepdims=0>(total)
+            again = Less(highest, hundred)
+        }>
+    }""",
+    "grows_until_large": """(float[n, 256] x, float step) => (float[n, 256] y, float[t] tops) {
+        none = Constant<value=float[0] {}>()
+        y, tops = Loop("", yes, x, none) <body = trip (int64 i, bool go, sum, seen)
+                => (again, total, longer) {
+            same = MatMul(sum, identity)
+            total = Add(same, step)
+            highest = ReduceMax<keepdims=0>(total)
+            item = Unsqueeze(highest, zeros)
+            longer = Concat<axis=0>(seen, item)
+            again = Less(highest, hundred)
+        }>
+    }""",
+    "open_maps": """(seq(float[?, 256]) rows) => (seq(float[?, 256]) y) {
+        y = SequenceMap(rows) <body = each (row) => (out) {
+            same = MatMul(row, identity)
+            out = Neg(same)
+        }>
+    }""",
+    "splits_and_maps": """(float[n, w] x) => (float[n, w] y) {
+        rows = SplitToSequence(x)
+        shares = SequenceMap(rows) <body = each (row) => (out) { out = Softmax(row) }>
+        y = ConcatFromSequence<axis=0>(shares)
+    }""",
     "strings": """(string[n] a, string[n] b, float[n] x) => (float[n] y) {
         same = Equal(a, b)
         other = Neg(x)
@@ -105,7 +148,9 @@ def save(name: str, folder: Path) -> Path:
         ("until_large", 0, 0),
         ("multiplies_until_large", 0, 0),
         ("shape_chain", 0, 0),
-        ("branch_on_data", 0, 1),
+        ("branch_on_data", 0, 0),
+        ("product_on_data", 0, 0),
+        ("sizes_on_data", 0, 1),
         ("strings", 1, 1),
     ],
 )
@@ -132,9 +177,11 @@ def test_launches(onnxc, tmp_path, name, launches):
     assert source_of(onnxc, name, tmp_path).count("device.launch(") == launches
 
 
-def test_like_shaped_elements_are_mapped_together(onnxc, tmp_path):
-    source = source_of(onnxc, "maps", tmp_path)
+@pytest.mark.parametrize("name", ["maps", "splits_and_maps"])
+def test_like_shaped_elements_are_mapped_together(onnxc, tmp_path, name):
+    source = source_of(onnxc, name, tmp_path)
     assert source.count("device.launch(") == 1
+    assert "Crew" not in source
     assert "for (" not in source.split("void execute")[1]
 
 
@@ -146,7 +193,8 @@ def test_graphs_streams_loops_and_faults(onnxc, tmp_path):
     if not onnxc.has_cuda:
         pytest.skip("built without CUDA")
     names = ["gathers", "steered", "branches", "counted_loop", "small_loop", "until_large"]
-    names += ["multiplies_until_large"]
+    names += ["multiplies_until_large", "branch_on_data", "product_on_data"]
+    names += ["collects_until_large", "grows_until_large", "open_maps"]
     for name in names:
         source_of(onnxc, name, tmp_path)
     (tmp_path / "models.cu").write_text("".join(f'#include "{name}.cu"\n' for name in names))

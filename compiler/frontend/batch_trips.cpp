@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "compiler/dense/softmax.h"
 #include "compiler/frontend/carried.h"
 #include "compiler/ir/patterns.h"
 #include "compiler/ir/tensor_ops.h"
@@ -19,10 +20,16 @@ class Batcher {
   explicit Batcher(const Loop& loop)
       : index_(loop.index), trips_(as_size(loop.trip_limit, "the trip count")) {}
 
-  void add(const Node& node) {
+  void add(Node& node) {
     const Insertion insertion(node.origins.front());
     if (const auto* check = node.as<Check>()) {
       append(Check{check->condition || eq(trips_, 0), check->message, check->values});
+      has_waived_check_ = true;
+    } else if (node.as<Call>() != nullptr) {
+      Value* result = results_of(node).front();
+      batched_[result] = reshape(batched_call(node), inserted(result->shape, 0, trips_));
+    } else if (needs_no_trip(node)) {
+      Insertion::current().block().nodes.push_back(&node);
     } else if (const auto* alias = node.as<Alias>()) {
       define(alias->output, [&](const Index& index) {
         return load_flat(alias->source, alias->offset + flatten(index, alias->output->shape));
@@ -41,6 +48,38 @@ class Batcher {
   }
 
  private:
+  // Weights stay as they are, so that a product can pack them or share them between its batches.
+  bool needs_no_trip(const Node& node) const {
+    const auto* compute = node.as<Compute>();
+    const auto is_batched = [&](Expr load) { return batched_.contains(load->value); };
+    if (compute == nullptr || compute->body->has_check ||
+        std::ranges::any_of(find_all(compute->body, Kind::kLoad), is_batched)) {
+      return false;
+    }
+    return compute->output->foldable ||
+           (is_view(*compute) && !has_waived_check_ && is_invariant(compute->body, index_));
+  }
+
+  // With the trips merged into its first axis.
+  Tensor merged(Tensor tensor) const {
+    return reshape(batched(tensor), with(tensor.shape(), 0, trips_ * tensor.dim(0)));
+  }
+
+  Tensor batched_call(const Node& node) const {
+    if (const auto softmax = dense::as_softmax(node)) {
+      return dense::softmax(batched(softmax->x), softmax->axis + 1);
+    }
+    if (auto conv = dense::as_conv(node)) {
+      conv->x = merged(conv->x);
+      return dense::build(*conv);
+    }
+    const auto [a, b, epilogue] = *dense::as_matmul(node);
+    if (batched_.contains(b.value()) || !proven(eq(b.dim(0) * b.dim(1), 1))) {
+      return dense::build({merged(a), merged(b), epilogue});
+    }
+    return dense::build({reshape(batched(a), with(a.shape(), 2, trips_ * a.dim(2))), b, epilogue});
+  }
+
   bool is_the_same_on_every_trip(Expr body) const {
     const auto varies = [&](Expr load) {
       return batched_.contains(load->value) && !shared_.contains(load->value);
@@ -74,11 +113,36 @@ class Batcher {
   Expr trips_;
   std::unordered_map<const Value*, Tensor> batched_;
   std::unordered_set<const Value*> shared_;  // batched, but computed once for all trips
+  bool has_waived_check_ = false;            // which later nodes cannot rely on without a trip
 };
 
+bool is_batchable_call(const Node& node) {
+  // A larger one keeps a CPU busy by itself, and its tensors stay in cache only one trip at a time.
+  constexpr double kMaxCpuElements = 1 << 16;
+  const auto is_large = [](const Value* result) {
+    return !result->is_sequence && estimate(product(result->shape)) > kMaxCpuElements;
+  };
+  if (Program::current().options.target == Target::kCpu &&
+      std::ranges::any_of(results_of(node), is_large)) {
+    return false;
+  }
+  const auto is_fixed = [](const dense::Epilogue& epilogue) {
+    return !epilogue.addend && (!epilogue.bias || constant_of(epilogue.bias) != nullptr);
+  };
+  if (const auto conv = dense::as_conv(node))
+    return constant_of(conv->w) != nullptr && is_fixed(conv->epilogue);
+  if (const auto product = dense::as_matmul(node)) return is_fixed(product->epilogue);
+  return dense::as_softmax(node).has_value();
+}
+
 // Sizes, and the extents of reductions, must be the same on every trip.
-bool has_steady_extents(const Node& node, Expr loop_index) {
+bool has_steady_extents(Node& node, Expr loop_index) {
   const auto steady = [&](Expr size) { return is_invariant(size, loop_index); };
+  if (node.as<Call>() != nullptr) {
+    bool holds = is_batchable_call(node);
+    for_each_expr(node, [&](Expr expr) { holds = holds && steady(expr); });
+    return holds && std::ranges::all_of(results_of(node).front()->shape, steady);
+  }
   if (const auto* check = node.as<Check>()) {
     return steady(check->condition) && std::ranges::all_of(check->values, steady);
   }
@@ -104,7 +168,12 @@ bool has_modest_intermediates(const Loop& loop, const Tensors& elements) {
   for (const Tensor element : elements) passed = std::max(passed, estimate(element.count()));
   for (const Node* node : loop.body.nodes) {
     const auto* compute = node->as<Compute>();
-    if (compute == nullptr) continue;
+    if (node->as<Call>() != nullptr) {
+      for (const Value* result : results_of(*node)) {
+        computed = std::max(computed, estimate(product(result->shape)));
+      }
+    }
+    if (compute == nullptr || compute->output->foldable) continue;
     const double count = estimate(product(compute->output->shape));
     if (!is_view(*compute)) {
       computed = std::max(computed, count);
@@ -118,15 +187,15 @@ bool has_modest_intermediates(const Loop& loop, const Tensors& elements) {
 }  // namespace
 
 bool can_batch_trips(const Loop& loop, const Tensors& elements) {
-  return loop.scalars.empty() && loop.values.empty() && has_modest_intermediates(loop, elements) &&
-         std::ranges::all_of(loop.body.nodes, [&](const Node* node) {
-           return has_steady_extents(*node, loop.index);
-         });
+  return loop.scalars.empty() && loop.values.empty() &&
+         std::ranges::all_of(loop.body.nodes,
+                             [&](Node* node) { return has_steady_extents(*node, loop.index); }) &&
+         has_modest_intermediates(loop, elements);
 }
 
 Tensors batch_trips(const Loop& loop, const Tensors& elements) {
   Batcher batcher(loop);
-  for (const Node* node : loop.body.nodes) batcher.add(*node);
+  for (Node* node : loop.body.nodes) batcher.add(*node);
   Tensors stacked;
   for (const Tensor element : elements) stacked.push_back(batcher.batched(element));
   return stacked;

@@ -28,6 +28,13 @@ bool is_invariant(Expr expr, Expr loop_index) {
   return invariant;
 }
 
+Shape invariant_sizes(Shape sizes, Expr loop_index) {
+  for (Expr& size : sizes) {
+    if (exists(size) && !is_invariant(size, loop_index)) size = {};
+  }
+  return sizes;
+}
+
 Carried::Carried(Operand initial)
     : initial_(std::move(initial)),
       as_scalars_(travels_as_scalars(initial_.tensor)),
@@ -87,10 +94,7 @@ bool Carried::adapt_sequence(const Operand& next, Expr loop_index) {
   bool changed = false;
   if (has_no_elements(argument_) && !has_no_elements(next)) {
     sizes_ = element_shape(next.tensor);
-    for (int axis = 0; sizes_ && axis < std::ssize(*sizes_); ++axis) {
-      Expr& size = (*sizes_)[axis];
-      if (exists(size) && !is_invariant(size, loop_index)) size = {};
-    }
+    if (sizes_) sizes_ = invariant_sizes(*sizes_, loop_index);
   } else if (sizes_ && !has_no_elements(next)) {
     const bool same_rank = next.tensor->has_rank && next.tensor.rank() == std::ssize(*sizes_);
     changed = !same_rank || forget_sizes_unlike(next.tensor.shape());

@@ -7,6 +7,9 @@ namespace onnxc::frontend {
 // Whether the expression holds no symbol of the loop with this index, which is the loop's first.
 bool is_invariant(ir::Expr expr, ir::Expr loop_index);
 
+// The sizes with null for each that is not invariant.
+ir::Shape invariant_sizes(ir::Shape sizes, ir::Expr loop_index);
+
 // One value that a loop carries from trip to trip.
 //
 // It starts from the assumption that everything known about the initial value holds on every trip.

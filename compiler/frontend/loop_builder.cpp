@@ -61,8 +61,7 @@ Tensor collect_in_tensor(Loop& loop, Tensor element) {
 
 Tensor collect_in_sequence(Loop& loop, Tensor element) {
   const Type type = element.type();
-  Shape sizes = element.shape();
-  for (Expr& size : sizes) size = is_invariant(size, loop.index) ? size : Expr();
+  const Shape sizes = invariant_sizes(element.shape(), loop.index);
   const Tensor initial = empty_sequence(type, sizes).tensor;
   const Tensor argument = new_sequence(type, sizes);
   const Insertion insertion(loop.body);

@@ -84,14 +84,19 @@ void assume_rank(Operand& sequence, const OnnxType& declared_element, int added_
   sequence.expected_rank = std::ssize(*declared_element.dims) - added_axes;
 }
 
-Tensor element_of(const Operand& sequence, Expr position) {
-  if (has_items(sequence) && position.is_constant())
-    return sequence.items->at(*position.as_integer());
-  if (sequence.stacked) return slice_at(sequence.stacked, 0, position);
+Shape shape_at(const Operand& sequence, Expr position) {
   Shape shape = known_sizes(sequence);
   for (int axis = 0; axis < std::ssize(shape); ++axis) {
     if (!exists(shape[axis])) shape[axis] = query_size("element_size", sequence, axis, position);
   }
+  return shape;
+}
+
+Tensor element_of(const Operand& sequence, Expr position) {
+  if (has_items(sequence) && position.is_constant())
+    return sequence.items->at(*position.as_integer());
+  if (sequence.stacked) return slice_at(sequence.stacked, 0, position);
+  const Shape shape = shape_at(sequence, position);
   CallBuilder call = sequence_call("copy_element", sequence);
   call.where().input("sequence", sequence.tensor);
   call.scalar("rank", std::ssize(shape)).scalar("position", position);

@@ -19,6 +19,7 @@ void assume_rank(Operand& sequence, const OnnxType& declared_element, int added_
 ir::Shape known_sizes(const Operand& sequence);
 
 // Positions must be in range. Without one, insert() appends.
+ir::Shape shape_at(const Operand& sequence, ir::Expr position);
 ir::Tensor element_of(const Operand& sequence, ir::Expr position);
 Operand insert(const Operand& sequence, ir::Tensor element, ir::Expr position = {});
 Operand erase(const Operand& sequence, ir::Expr position);

@@ -116,7 +116,7 @@ struct Call {
   std::vector<Argument> arguments;
   std::string host_only_reason;  // empty when the kernel has a CUDA twin
   bool varies_by_call = false;   // may give another result for the same arguments
-  Node* loop = nullptr;          // in no block: the Loop that the kernel is generated from instead
+  Node* loop = nullptr;          // in no block: the Loop or If that the kernel is generated from
 
   Argument* find(std::string_view name);
   const Argument* find(std::string_view name) const;

@@ -5,6 +5,7 @@
 #include <set>
 
 #include "compiler/ir/patterns.h"
+#include "compiler/planner/gpu_regions.h"
 #include "compiler/planner/ownership.h"
 
 namespace onnxc::planner {
@@ -41,6 +42,10 @@ class Lifetimes {
     for (Node* node : block.nodes) {
       if (!node->is_alongside) ++now_;
       if (auto* branch = node->as<If>()) {
+        if (is_steered_by_gpu(*node)) {
+          use(branch->condition->value);
+          for (Value* result : results_of(*node)) define(*node, result);
+        }
         visit(*branch);
       } else if (auto* loop = node->as<Loop>()) {
         visit(*loop);
@@ -55,6 +60,7 @@ class Lifetimes {
     if (value->is_sequence) return sequences.push_back(value);
     if (const auto* alias = node.as<Alias>()) return share(value, alias->source);
     if (ownership_.in_place.contains(value)) return share(value, updated_operand(*value));
+    if (ownership_.sides.contains(value)) return share(value, ownership_.sides.at(value));
     owners_[value] = {lives.size()};
     // Each trip's next value is read by the trip after it.
     const int begin = ownership_.alternating.contains(value) ? loops_.back().begin : now_;
@@ -210,6 +216,9 @@ MemoryPlan plan_memory(Program& program) {
   const Lifetimes lifetimes(program, ownership);
   MemoryPlan plan;
   for (const Value* value : ownership.in_place) plan.storage[value] = {Storage::Kind::kInPlace};
+  for (const auto& [side, result] : ownership.sides) {
+    plan.storage[side] = {.kind = Storage::Kind::kSide, .result = result};
+  }
   BufferAssigner assigner(plan, ownership);
   for (const Lifetimes::Life& life : lifetimes.lives) assigner.assign(life);
   for (const Value* sequence : lifetimes.sequences) {

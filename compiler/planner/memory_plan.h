@@ -15,10 +15,12 @@ struct Storage {
     kAlternating,  // buffers `index` and `index + 1` by turns, as a loop's next carried value
     kOutput,       // graph output `index`
     kInPlace,      // over the operand that it updates
+    kSide,         // over the result of the If that hands it on
     kSequence,     // sequence `index`
   };
   Kind kind = Kind::kBuffer;
   int index = 0;
+  const ir::Value* result = nullptr;  // of a side
 };
 
 struct MemoryPlan {

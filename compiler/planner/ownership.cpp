@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ir/patterns.h"
+#include "compiler/planner/gpu_regions.h"
 
 namespace onnxc::planner {
 
@@ -11,7 +12,8 @@ using namespace ir;
 namespace {
 
 bool writes_results(const Node& node) {
-  return node.as<Compute>() || node.as<Scatter>() || node.as<Call>();
+  return node.as<Compute>() || node.as<Scatter>() || node.as<Call>() ||
+         (node.as<If>() && is_steered_by_gpu(node));
 }
 
 Value* append_copy(Block& block, Value* source, Device device) {
@@ -163,13 +165,14 @@ class OwnershipSettler {
     return !value->constant && block.contains(value->producer) &&
            writes_results(*value->producer) && !result_.outputs.contains(value) &&
            !result_.alternating.contains(value) && !result_.in_place.contains(value) &&
-           !loop_owned_.contains(value);
+           !result_.sides.contains(value) && !loop_owned_.contains(value);
   }
 
   void settle_loops(Block& block) {
     const Positions positions = positions_in(block);
     for (Node* node : std::exchange(block.nodes, {})) {
       for (Block* nested : blocks_of(*node)) settle_loops(*nested);
+      if (If* branch = node->as<If>(); branch && is_steered_by_gpu(*node)) settle_sides(*branch);
       if (Loop* loop = node->as<Loop>()) {
         const Positions body = positions_in(loop->body);
         const FinalUses final_uses(*loop);
@@ -186,6 +189,20 @@ class OwnershipSettler {
         }
       }
       block.nodes.push_back(node);
+    }
+  }
+
+  // The host cannot pass on the address of the side that was taken, so both write to one place.
+  void settle_sides(If& branch) {
+    for (const bool taken : {true, false}) {
+      Block& block = taken ? branch.then_block : branch.else_block;
+      const Positions positions = positions_in(block);
+      for (auto& [result, if_true, if_false] : branch.values) {
+        Value*& side = taken ? if_true : if_false;
+        if (!side) continue;
+        if (!is_free(owner_of(side), positions)) side = append_copy(block, side, result->device);
+        result_.sides[owner_of(side)] = result;
+      }
     }
   }
 

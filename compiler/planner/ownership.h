@@ -13,6 +13,8 @@ struct Ownership {
   std::unordered_set<const ir::Value*> alternating;   // a loop's next carried values
   // Loop arguments that every trip updates where they lie, and the steps of those updates.
   std::unordered_set<const ir::Value*> in_place;
+  // The sides of an If that the GPU steers, each to the result whose memory it is written to.
+  std::unordered_map<const ir::Value*, const ir::Value*> sides;
 };
 
 // Adds a copy wherever a graph output or a carried value has no memory of its own.

@@ -5,7 +5,8 @@
 #include <unordered_set>
 
 #include "compiler/ir/rewrite.h"
-#include "compiler/planner/gpu_loops.h"
+#include "compiler/planner/gpu_regions.h"
+#include "compiler/planner/loop_stages.h"
 #include "compiler/planner/transfers.h"
 
 namespace onnxc::planner {
@@ -88,15 +89,15 @@ class HostValues {
     values_ = reach(host_reads_, sources_, [&](Value* value) { return !on_gpu.contains(value); });
   }
 
-  Device device_of(Value* value) const {
-    return value->type == kString || values_.contains(value) ? Device::kHost : Device::kGpu;
-  }
+  bool is_on_host(Value* value) const { return value->type == kString || values_.contains(value); }
+  Device device_of(Value* value) const { return is_on_host(value) ? Device::kHost : Device::kGpu; }
 
  private:
   void add(Node& node) {
     node.placement_reason = fallback_reason(node);
     const bool is_kernel = is_generated_kernel(node) || node.as<Call>() != nullptr;
     node.device = is_kernel && node.placement_reason.empty() ? Device::kGpu : Device::kHost;
+    if (is_steered_by_gpu(node)) std::ranges::copy(results_of(node), back_inserter(gpu_data_));
     if (const If* branch = node.as<If>()) {
       for (const Merged<Value*>& merged : branch->values) {
         derive(merged.result, {merged.if_true, merged.if_false});
@@ -142,13 +143,13 @@ void place_node(Node& node, const HostValues& host_values) {
   }
   if (!blocks_of(node).empty()) {
     for (Value* result : results_of(node)) result->device = host_values.device_of(result);
-    const bool on_gpu = node.as<Loop>() != nullptr && is_steered_by_gpu(*node.as<Loop>());
+    const bool on_gpu = is_steered_by_gpu(node);
     node.device = on_gpu ? Device::kGpu : Device::kHost;
     node.placement_reason =
         on_gpu ? "its condition is GPU data, which stays there" : "the host steers control flow";
   } else if (node.as<Call>() != nullptr && node.as<Call>()->loop != nullptr) {
     for (Value* result : results_of(node)) result->device = Device::kGpu;
-    node.placement_reason = "the whole loop is one kernel";
+    node.placement_reason = text("the whole {} is one kernel", node.as<Call>()->kernel);
   } else if (node.as<Let>() != nullptr || node.as<Check>() != nullptr) {
     node.placement_reason = "sizes and checks are host scalars";
   } else if (node.as<Alias>() == nullptr) {
@@ -207,10 +208,14 @@ bool has_strings(const Node& node) {
          std::ranges::any_of(results_of(node), is_string);
 }
 
-void place_loops(Program& program) {
+void stage_loops(Program& program) {
   const HostValues host_values(program);
-  move_loops_to_gpu(program,
-                    [&](Value* value) { return host_values.device_of(value) == Device::kHost; });
+  split_loops_into_stages(program, [&](Value* value) { return host_values.is_on_host(value); });
+}
+
+void place_regions(Program& program) {
+  const HostValues host_values(program);
+  move_regions_to_gpu(program, [&](Value* value) { return host_values.is_on_host(value); });
 }
 
 void place(Program& program) {

@@ -7,8 +7,10 @@ namespace onnxc::planner {
 // Whether a node reads or writes strings, which only the host can hold.
 bool has_strings(const ir::Node& node);
 
-// Lets the GPU run the loops that it can run without the host; see gpu_loops.h.
-void place_loops(ir::Program& program);
+// These let the GPU run what control flow it can without the host; see loop_stages.h and
+// gpu_regions.h.
+void stage_loops(ir::Program& program);
+void place_regions(ir::Program& program);
 
 // Gives each node of a CUDA program a device and a reason, and each value a device, then adds the
 // copies between the two that this takes.

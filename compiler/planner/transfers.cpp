@@ -3,7 +3,8 @@
 #include <algorithm>
 #include <unordered_map>
 
-#include "compiler/ir/rewrite.h"
+#include "compiler/ir/patterns.h"
+#include "compiler/planner/gpu_regions.h"
 
 namespace onnxc::planner {
 namespace {
@@ -14,6 +15,7 @@ using namespace ir;
 constexpr int64_t kMaxArgumentElements = 8;
 
 constexpr const char* kTransferHeader = "transfer";
+constexpr const char* kDownload = "download";
 constexpr const char* kReadInput = "read_input";
 
 void for_each_call_read(Call& call, Device device, const Reads& reads) {
@@ -25,6 +27,24 @@ void for_each_call_read(Call& call, Device device, const Reads& reads) {
     if (argument.initial != nullptr) reads.operand(argument.initial, where);
     for (Expr& expr : argument.exprs) {
       reads.expr(expr, argument.kind == Argument::Kind::kEpilogue ? device : Device::kHost);
+    }
+  }
+}
+
+// Downloads with only Lets between them come together, and only the last of them waits.
+void share_waits(Block& block) {
+  std::optional<size_t> earlier;
+  for (size_t k = 0; k < block.nodes.size(); ++k) {
+    const Node& node = *block.nodes[k];
+    if (!is_copy(node) || node.as<Call>()->kernel != kDownload) {
+      if (node.as<Let>() == nullptr) earlier.reset();
+    } else if (!earlier) {
+      earlier = k;
+    } else {
+      block.nodes[*earlier]->as<Call>()->arguments.push_back(
+          {.name = "waits", .exprs = {boolean(false)}});
+      const auto first = block.nodes.begin();
+      std::rotate(first + ++*earlier, first + k, first + k + 1);
     }
   }
 }
@@ -41,27 +61,34 @@ class TransferInserter {
   // A block being rebuilt, and the twins on the other device that its nodes so far have made.
   struct Scope {
     Block* block;
-    bool is_loop;
+    bool keeps_copies_out;  // it is repeated, or the GPU steers it
     std::unordered_map<const Value*, Value*> twins;
   };
 
   // `finish` runs at the end of the block, to bring its results where they belong.
   void rebuild(Block& block, bool is_loop, FunctionRef<void()> finish) {
     const std::vector<Node*> nodes = std::exchange(block.nodes, {});
-    scopes_.push_back({&block, is_loop});
+    scopes_.push_back({&block, is_loop || is_steered_});
     for (Node* node : nodes) {
       bring_operands(*node);
+      const bool was_steered = std::exchange(is_steered_, is_steered_ || is_steered_by_gpu(*node));
       if (If* branch = node->as<If>()) rebuild_branches(*branch);
       if (Loop* loop = node->as<Loop>()) rebuild_body(*loop);
+      is_steered_ = was_steered;
       block.nodes.push_back(node);
       for (const Value* result : results_of(*node)) depths_[result] = scopes_.size() - 1;
     }
     finish();
     scopes_.pop_back();
+    share_waits(block);
   }
 
   void bring_operands(Node& node) {
     origin_ = node.origins.empty() ? nullptr : node.origins.front();
+    if (Alias* alias = node.as<Alias>(); alias != nullptr && is_steered_) {
+      alias->source = on(Device::kGpu, alias->source);
+      node.device = alias->output->device = Device::kGpu;
+    }
     for_each_read(node, {[&](Value*& value, Device device) { value = on(device, value); },
                          [&](Expr& expr, Device device) { expr = with_loads_on(device, expr); }});
   }
@@ -101,7 +128,7 @@ class TransferInserter {
       const Expr offset = with_loads_on(device, offset_of(expr));
       const std::optional<int64_t> count = product(expr->value->shape).as_integer();
       if (device == Device::kGpu && count > 0 && count <= kMaxArgumentElements &&
-          !storage_of(expr->value)->foldable) {
+          !storage_of(expr->value)->foldable && !is_steered_) {
         const Insertion here(*scopes_.back().block, origin_);
         return pick(read(expr->value), offset);
       }
@@ -123,7 +150,7 @@ class TransferInserter {
     }
     // A copy is made once before the loops that do not change the value, not on each trip.
     size_t depth = depths_[value];
-    while (depth + 1 < scopes_.size() && !scopes_[depth + 1].is_loop) ++depth;
+    while (depth + 1 < scopes_.size() && !scopes_[depth + 1].keeps_copies_out) ++depth;
     Value* twin = program_.new_value(value->type, value->shape);
     twin->name = value->name;
     twin->is_sequence = value->is_sequence;
@@ -157,7 +184,7 @@ class TransferInserter {
     const bool up = twin->device == Device::kGpu;
     const Argument from{
         .name = "from", .kind = Argument::Kind::kInput, .value = value, .on_host = up};
-    return placed(transfer(up ? "upload" : "download", from, twin), Device::kGpu,
+    return placed(transfer(up ? "upload" : kDownload, from, twin), Device::kGpu,
                   up ? "copies host data that a kernel reads"
                      : "copies GPU data that a size, a branch or a host node depends on");
   }
@@ -183,6 +210,7 @@ class TransferInserter {
   Program& program_;
   std::vector<Scope> scopes_;
   std::unordered_map<const Value*, size_t> depths_;  // of the scope that defines each value
+  bool is_steered_ = false;                          // within a region that the GPU steers
   const Origin* origin_ = nullptr;                   // of the node that is being served
 };
 
@@ -196,6 +224,12 @@ Value* stored_scalar(Expr expr) {
   Value* scalar = Program::current().new_value(expr.type(), {});
   append(Compute{scalar, {}, expr});
   return scalar;
+}
+
+Compute copy_in_place_of(const Alias& alias) {
+  const Index variables = new_variables(alias.output->shape);
+  const Expr position = flatten(without_unit_loops(variables), alias.output->shape);
+  return {alias.output, variables, load_flat(alias.source, alias.offset + position)};
 }
 
 bool is_small(const Value& value) {
@@ -217,7 +251,7 @@ void for_each_read(Node& node, const Reads& reads) {
   if (Call* call = node.as<Call>()) {
     for_each_call_read(*call, node.device, reads);
   } else if (If* branch = node.as<If>()) {
-    reads.expr(branch->condition, Device::kHost);
+    reads.expr(branch->condition, node.device);
   } else if (Loop* loop = node.as<Loop>()) {
     reads.expr(loop->trip_limit, Device::kHost);
     for (CarriedScalar& carried : loop->scalars) reads.expr(carried.initial, Device::kHost);

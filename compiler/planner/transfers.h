@@ -10,6 +10,9 @@ bool is_generated_kernel(const ir::Node& node);
 // Appends a kernel that stores `expr`, where compute() might keep it on the host.
 ir::Value* stored_scalar(ir::Expr expr);
 
+// Computes the same tensor, for when the host cannot work out its address.
+ir::Compute copy_in_place_of(const ir::Alias& alias);
+
 // Whether a tensor is known to hold no more elements than shapes, axes and the like do.
 bool is_small(const ir::Value& value);
 

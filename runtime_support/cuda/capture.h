@@ -27,4 +27,23 @@ class Capture {
   bool owns_graph_;
 };
 
+// Work that is captured once and launched often.
+class CapturedGraph {
+ public:
+  // Captures queue() unless the graph is still good. False when it cannot be had.
+  //
+  // A capture goes through branches that no run has taken. What they allocate may move memory that
+  // the graph already uses, and then it starts again; if they fail, there is no graph.
+  bool prepare(Context::State& state, Callback<> queue);
+  void launch(Context::State& state) const;
+
+  void forget() { graph_.reset(); }
+
+ private:
+  GraphExec graph_;
+  uint64_t memory_moves_ = 0;  // of the state, when it was captured
+  int64_t operations_ = 0;
+  bool is_hopeless_ = false;
+};
+
 }  // namespace onnxc::cuda

@@ -133,6 +133,14 @@ std::shared_ptr<void>& Context::cache_slot(const void* type_tag, std::span<const
   return found != cache.end() ? found->second : cache[{key.begin(), key.end()}];
 }
 
+// What an object queues as it is made must run, whatever becomes of a graph that is being captured.
+void Context::outside_graphs(Callback<> make) {
+  cudaStream_t stream = std::exchange(state_.stream, state_.run_stream);
+  const auto resume = [stream](State* state) { state->stream = stream; };
+  const std::unique_ptr<State, decltype(resume)> guard(&state_, resume);
+  make();
+}
+
 void Context::launch_untyped(const void* kernel, const LaunchShape& shape, void** arguments) {
   if (shape.grid.x == 0 || shape.grid.y == 0 || shape.grid.z == 0) return;
   State::KernelInfo& info = info_of(state_, kernel);
@@ -245,8 +253,12 @@ void Context::upload(void* to, const void* from, size_t bytes) {
   state_.upload(to, from, bytes);
 }
 
-void Context::download(void* to, const void* from, size_t bytes) {
+void Context::start_download(void* to, const void* from, size_t bytes) {
   state_.start_download(to, from, bytes);
+}
+
+void Context::download(void* to, const void* from, size_t bytes) {
+  start_download(to, from, bytes);
   state_.wait();
 }
 

@@ -3,8 +3,6 @@
 #include <algorithm>
 #include <utility>
 
-#include "cuda/capture.h"
-
 namespace onnxc::cuda {
 namespace {
 
@@ -64,7 +62,7 @@ void Recording::bind(Context::State& state) {
       is_hopeless_ |= binding.bytes > kMaxStagedBytes;
     }
     binding.address = port.address;
-    invalidate();
+    graph_.forget();
   };
   for (Binding& input : inputs_) {
     state.bind_input(input.position, input.is_staged);
@@ -77,23 +75,20 @@ void Recording::bind(Context::State& state) {
 }
 
 void Recording::record(Context::State& state, Execute execute) {
-  state.uploads = &uploads_.emplace(uploaded_bytes_);
-  Capture capture(state);
+  uploads_->reset();
+  state.uploads = &*uploads_;
   Context device(state);
   execute(state.host, device);
-  graph_ = capture.instantiate();
-  state.uploads = &state.bounce;
 }
 
 bool Recording::replay(Context::State& state, Execute execute) {
   if (is_hopeless_) return false;
   bind(state);
-  if (!graph_ && !is_hopeless_) {
-    record(state, execute);
-    is_hopeless_ = !graph_;
-  }
+  if (!uploads_) uploads_.emplace(uploaded_bytes_);
+  is_hopeless_ = is_hopeless_ || !graph_.prepare(state, [&] { record(state, execute); });
+  state.uploads = &state.bounce;
   if (is_hopeless_) return false;
-  check(cudaGraphLaunch(graph_.get(), state.stream), "launching a graph");
+  graph_.launch(state);
   for (const auto& [position, shape, contents] : host_outputs_) {
     void* to =
         state.host.output_in(kHostMemory, position, shape.data(), shape.size(), contents.size());
@@ -103,9 +98,6 @@ bool Recording::replay(Context::State& state, Execute execute) {
 }
 
 void Recordings::run(Context::State& state, Execute execute) {
-  if (std::exchange(state.memory_moved, false)) {
-    for (Recording& recording : recent_) recording.invalidate();
-  }
   const auto found =
       make_key(state.host) ? std::ranges::find(recent_, key_, &Recording::key) : recent_.end();
   const bool is_known = found != recent_.end();

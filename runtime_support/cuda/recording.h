@@ -4,7 +4,7 @@
 #include <optional>
 #include <vector>
 
-#include "cuda/state.h"
+#include "cuda/capture.h"
 
 namespace onnxc::cuda {
 
@@ -19,9 +19,6 @@ class Recording {
   // Queues the run, recording it first if need be. False, with only inputs and outputs bound, when
   // it has to run plainly.
   bool replay(Context::State& state, Execute execute);
-
-  // Drops the graph, because memory that it uses has moved.
-  void invalidate() { graph_.reset(); }
 
  private:
   struct Binding {
@@ -47,7 +44,7 @@ class Recording {
   std::vector<HostOutput> host_outputs_;
   size_t uploaded_bytes_;
   std::optional<PinnedArena> uploads_;
-  GraphExec graph_;
+  CapturedGraph graph_;
   bool is_hopeless_ = false;
 };
 

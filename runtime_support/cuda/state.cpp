@@ -33,7 +33,8 @@ Context::State::State(onnxc::Context& host_context, const onnxc_options& options
       device_outputs(options.device_outputs != 0),
       // A blocking stream, so that inputs which the caller filled on the default stream are ready.
       own_stream(options.cuda_stream == nullptr ? create_stream(cudaStreamDefault) : nullptr),
-      stream(own_stream ? own_stream.get() : static_cast<cudaStream_t>(options.cuda_stream)),
+      run_stream(own_stream ? own_stream.get() : static_cast<cudaStream_t>(options.cuda_stream)),
+      stream(run_stream),
       weights(share_weights(host.weights<char>(0), host.weight_bytes(), stream)),
       bounce(kBounceBytes),
       signal_memory(PinnedArena::padded(sizeof(Signals))),
@@ -49,10 +50,10 @@ Context::State::State(onnxc::Context& host_context, const onnxc_options& options
 
 void* Context::State::reserve(Buffer& buffer, size_t bytes) {
   const void* before = buffer.data();
-  // Set first, since a buffer that fails to grow may have let its memory go.
-  const bool had_moved = std::exchange(memory_moved, true);
+  // Counted first, since a buffer that fails to grow may have let its memory go.
+  ++memory_moves;
   void* after = buffer.reserve(bytes, kDeviceMemory);
-  memory_moved = had_moved || (before != nullptr && before != after);
+  if (before == nullptr || before == after) --memory_moves;
   return after;
 }
 

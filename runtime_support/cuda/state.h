@@ -38,7 +38,7 @@ struct Signals {
 struct Context::State {
   State(onnxc::Context& host_context, const onnxc_options& options);
 
-  // Buffer::reserve on the device, noting when memory that a graph may use has moved.
+  // Buffer::reserve on the device, counted in `memory_moves`.
   void* reserve(Buffer& buffer, size_t bytes);
   void copy(void* to, const void* from, size_t bytes) const;
   void upload(void* to, const void* from, size_t bytes);
@@ -77,8 +77,10 @@ struct Context::State {
   const bool device_outputs;
   cudaDeviceProp properties{};
   Stream own_stream;
-  cudaStream_t stream;
+  cudaStream_t run_stream;
+  cudaStream_t stream;  // that one, or a capture's
   bool is_capturing = false;
+  int conditional_depth = 0;  // of the nodes whose bodies are being captured
   std::shared_ptr<const void> weights;
 
   PinnedArena bounce;              // for this run's small transfers
@@ -100,7 +102,7 @@ struct Context::State {
   std::unordered_map<const void*, KernelInfo> kernels;
   std::unordered_map<const void*, Cache> caches;
   Activity activity;
-  bool memory_moved = false;
+  uint64_t memory_moves = 0;  // how often memory that a graph may use has moved
 
   Sequence* sequence_at(size_t index);
   size_t input_sequence_index(int position) const { return host.sequence_count() + position; }

@@ -3,6 +3,7 @@
 import numpy as np
 
 from tests.cases.control_flow import f32, i64
+from tests.cases.formulas import softmax
 from tests.cases.harness import Case, cases, parse, uniform
 
 
@@ -195,3 +196,55 @@ def carried_sequences(rng):
         return [i64(trips), x, queue], [powers, turned, [queue[k % 3] for k in range(trips)][:0:-1]]
 
     yield Case("carried_sequences", model, [run(5, 3), run(1, 2), run(400, 16)])
+
+
+@cases
+def grouped_maps(rng):
+    """Elements of a few shapes in any order, through a convolution, a product and a softmax."""
+    w, filters = uniform(rng, 6, 4), uniform(rng, 2, 2, 1)
+    model = parse(
+        21,
+        """g (seq(float[?,2,6]) xs, seq(float[?]) gains, float[K,4] shared)
+            => (seq(float[?,2,4]) ys, seq(float[?,2,2]) grams, seq(float[?]) doubled) {
+        ys, grams, doubled = SequenceMap (xs, gains) <body = body (x, gain) => (y, gram, twice) {
+            mixed = Conv (x, filters)
+            product = MatMul (mixed, w)
+            other = MatMul (x, shared)
+            sum = Add (product, other)
+            y = Softmax (sum)
+            turned = Transpose <perm=[0,2,1]> (x)
+            gram = MatMul (x, turned)
+            twice = Add (gain, gain)
+        }>
+        }""",
+        w=w,
+        filters=filters,
+    )
+
+    def run(sizes, gain_sizes):
+        xs, shared = [uniform(rng, size, 2, 6) for size in sizes], uniform(rng, 6, 4)
+        gains = [uniform(rng, size) for size in gain_sizes]
+        ys = [softmax(filters[..., 0] @ x @ w + x @ shared, -1) for x in xs]
+        return [xs, gains, shared], [ys, [x @ x.swapaxes(1, 2) for x in xs], [2 * g for g in gains]]
+
+    ragged = rng.integers(0, 5, 400)
+    runs = [
+        run([3] * 9, [1] * 9),
+        run([], []),
+        run(ragged, ragged),
+        run([2, 1, 2, 2], [1, 1, 1, 3]),
+    ]
+    yield Case("grouped_maps", model, runs)
+
+
+@cases
+def maps_to_open_sizes(rng):
+    """The results of like-shaped elements differ in size."""
+    model = parse(
+        21,
+        """g (seq(bool[?]) masks) => (seq(int64[1,?]) found) {
+        found = SequenceMap (masks) <body = body (mask) => (at) { at = NonZero (mask) }>
+        }""",
+    )
+    masks = [rng.random(size) < 0.5 for size in (5, 3, 5, 0, 3, 5)]
+    yield Case("maps_to_open_sizes", model, [([masks], [[i64(np.nonzero(m)) for m in masks]])])

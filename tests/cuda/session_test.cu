@@ -9,10 +9,15 @@
 #include <thread>
 #include <vector>
 
+#include "branch_on_data.h"
 #include "branches.h"
+#include "collects_until_large.h"
 #include "counted_loop.h"
 #include "gathers.h"
+#include "grows_until_large.h"
 #include "multiplies_until_large.h"
+#include "open_maps.h"
+#include "product_on_data.h"
 #include "small_loop.h"
 #include "steered.h"
 #include "until_large.h"
@@ -44,10 +49,10 @@ const T* to_device(const std::vector<T>& values) {
   return static_cast<const T*>(data);
 }
 
-template <class T>
-std::vector<T> contents(const onnxc::Tensor<T>& tensor) {
-  std::vector<T> values(tensor.size());
-  cudaMemcpy(values.data(), tensor.data(), values.size() * sizeof(T), cudaMemcpyDefault);
+template <class Tensor>
+auto contents(const Tensor& tensor) {
+  std::vector<std::remove_cvref_t<decltype(*tensor.data())>> values(tensor.size());
+  cudaMemcpy(values.data(), tensor.data(), values.size() * sizeof values[0], cudaMemcpyDefault);
   return values;
 }
 
@@ -191,6 +196,95 @@ void a_small_loop_is_one_kernel_that_can_fail() {
   }
 }
 
+void a_small_branch_on_data_needs_no_wait() {
+  branch_on_data::Model model;
+  branch_on_data::Outputs out;
+  for (int run = 0; run < 6; ++run) {
+    const float value = static_cast<float>(run % 2);
+    calls = {};
+    EXPECT(model.run({{Floats(100, value), {100}}}, out).ok());
+    EXPECT(contents(out.y) == Floats(100, value == 0 ? 1 : -1));
+    EXPECT(calls.waits == 1);
+    if (run >= 2) EXPECT(calls.graphs == 1 && calls.kernels == 0 && calls.allocations == 0);
+  }
+}
+
+// The graph is recorded before any run has taken the branch with the product.
+void one_graph_holds_both_branches() {
+  product_on_data::Model model;
+  product_on_data::Outputs out;
+  for (int run = 0; run < 9; ++run) {
+    const float value = run < 3 || run % 2 == 0 ? 1 : 200;
+    const Integers at = {run == 5 ? 3 : -1};
+    calls = {};
+    const onnxc::Status status = model.run({{Floats(3 * 256, value), {3, 256}}, {at, {1}}}, out);
+    if (run == 5) {
+      EXPECT(std::string_view(status.message()).find("'pick': index 3") != std::string_view::npos);
+      continue;
+    }
+    const float result = value == 1 ? -1 : value;
+    EXPECT(status.ok() && contents(out.y) == Floats(3 * 256, result));
+    EXPECT(contents(out.z) == Floats(256, result));
+    EXPECT(calls.waits == (run == 0 ? 2 : 1));
+    if (run >= 2) EXPECT(calls.graphs == 1 && calls.kernels == 0 && calls.allocations == 0);
+  }
+}
+
+template <class Run>
+bool can_be_cancelled(auto& model, const Run& run) {
+  std::atomic<bool> has_ended = false;
+  std::thread canceller([&] {
+    while (!has_ended) {
+      std::this_thread::sleep_for(std::chrono::milliseconds(20));
+      model.cancel();
+    }
+  });
+  const onnxc::Status status = run();
+  has_ended = true;
+  canceller.join();
+  return status.code() == ONNXC_CANCELLED;
+}
+
+// The loops add `step` to x until it reaches 100, and keep each sum. The host waits once for each
+// stage of 400 trips, and once at the end.
+template <class Model, class Outputs>
+void stages_replace_the_waits_of_trips(const onnxc::Dims& shape, int stages) {
+  Model model;
+  Outputs out;
+  const Floats x(512, 0);
+  Floats tops;
+  for (int trip = 1; trip <= 400; ++trip) tops.push_back(0.25F * static_cast<float>(trip));
+  for (int run = 0; run < 6; ++run) {
+    calls = {};
+    EXPECT(model.run({{x, shape}, 0.25F}, out).ok());
+    EXPECT(contents(out.y) == Floats(512, 100) && contents(out.tops) == tops);
+    if (run >= 4) EXPECT(calls.waits == stages + 1 && calls.allocations == 0);
+    if (run >= 4) EXPECT(calls.kernels + calls.graphs <= 12 * stages);
+  }
+  EXPECT(can_be_cancelled(model, [&] { return model.run({{x, shape}, 0.0F}, out); }));
+  EXPECT(model.run({{x, shape}, 50.0F}, out).ok());
+  EXPECT(contents(out.tops) == Floats{50, 100});
+}
+
+void elements_of_one_shape_are_mapped_together() {
+  open_maps::Model model;
+  open_maps::Outputs out;
+  for (const int shapes : {1, 3, 1, 3, 1, 3}) {
+    std::vector<Floats> rows;
+    std::vector<onnxc::TensorView<float>> views;
+    for (int k = 0; k < 150; ++k) {
+      const int64_t size = 1 + k % shapes;
+      views.push_back({rows.emplace_back(size * 256, static_cast<float>(k)), {size, 256}});
+    }
+    calls = {};
+    EXPECT(model.run({views}, out).ok());
+    EXPECT(calls.waits == 1 && calls.kernels <= 5 * shapes + 1 && out.y.size() == rows.size());
+    for (size_t k = 0; k < rows.size(); ++k) {
+      EXPECT(contents(out.y[k]) == Floats(rows[k].size(), -rows[k][0]));
+    }
+  }
+}
+
 // The loops add `step` to x until it reaches 100.
 template <class Model, class Outputs>
 void the_gpu_decides_when_to_stop(const onnxc::Dims& shape, int64_t count) {
@@ -205,16 +299,7 @@ void the_gpu_decides_when_to_stop(const onnxc::Dims& shape, int64_t count) {
     EXPECT(calls.waits <= (run++ == 0 ? 20 : 1));
   }
 
-  std::atomic<bool> has_ended = false;
-  std::thread canceller([&] {
-    while (!has_ended) {
-      std::this_thread::sleep_for(std::chrono::milliseconds(20));
-      model.cancel();
-    }
-  });
-  EXPECT(model.run({{x, shape}, 0.0F}, out).code() == ONNXC_CANCELLED);
-  has_ended = true;
-  canceller.join();
+  EXPECT(can_be_cancelled(model, [&] { return model.run({{x, shape}, 0.0F}, out); }));
   EXPECT(model.run({{x, shape}, 50.0F}, out).ok());
   EXPECT(contents(out.y) == Floats(count, 100));
 }
@@ -253,6 +338,14 @@ int main() {
   a_counted_loop_never_waits_for_a_trip();
   branches_have_graphs();
   a_small_loop_is_one_kernel_that_can_fail();
+  a_small_branch_on_data_needs_no_wait();
+  one_graph_holds_both_branches();
+  stages_replace_the_waits_of_trips<collects_until_large::Model, collects_until_large::Outputs>(
+      {512}, 1);
+  // 64 trips, and then as many again as have been made.
+  stages_replace_the_waits_of_trips<grows_until_large::Model, grows_until_large::Outputs>({2, 256},
+                                                                                          4);
+  elements_of_one_shape_are_mapped_together();
   for (const int64_t rows : {2, 400}) {
     the_gpu_decides_when_to_stop<until_large::Model, until_large::Outputs>({rows * 256},
                                                                            rows * 256);

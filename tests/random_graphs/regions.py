@@ -51,6 +51,11 @@ def untyped(names: Sequence[str]) -> list[onnx.ValueInfoProto]:
     return [helper.make_tensor_value_info(name, TensorProto.FLOAT, None) for name in names]
 
 
+def computed(g: Graph, numbers: Sequence[int]) -> str:
+    """A number for each run that comes from a tensor, so that a GPU's host does not know it."""
+    return g.node("ReduceMax", g.feed([np.arange(-70, 1) + n for n in numbers]), keepdims=0)
+
+
 @operation(2)
 def branch(g: Graph) -> Value:
     x, axis = g.pick_axis()
@@ -58,8 +63,12 @@ def branch(g: Graph) -> Value:
     for side in "then_branch", "else_branch":
         body = subgraph(g, x)
         sides[side] = body.proto([], untyped([result_like(body, x)]))
-    if g.random.random() < 0.5:
-        condition = g.feed([g.random.random() < 0.5 for _ in range(RUNS)], bool)
+    taken = [g.random.randint(0, 1) for _ in range(RUNS)]
+    source = g.random.choice(["input", "data", "size"])
+    if source == "input":
+        condition = g.feed(taken, bool)
+    elif source == "data":
+        condition = g.node("Greater", computed(g, taken), g.constant(0))
     else:
         condition = g.node("Greater", g.size_of(x, axis), g.constant([2]))
     return g.define(g.node("If", condition, **sides), x.shape, 1)
@@ -95,7 +104,10 @@ def run_loop(
     """Ends the loop by its trip count or by its condition, and returns its outputs."""
     index = describe(g.name("trip"), (), TensorProto.INT64)
     more = describe(g.name("more"), (), TensorProto.BOOL)
-    count = g.constant(trips[0]) if is_fixed(trips) else g.feed(trips)
+    if g.random.random() < 0.4:
+        count = computed(g, trips)
+    else:
+        count = g.constant(trips[0]) if is_fixed(trips) else g.feed(trips)
     if g.random.random() < 0.6:
         controls = count, ""
         again = body.node("Identity", more.name)

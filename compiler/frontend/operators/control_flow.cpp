@@ -1,10 +1,9 @@
-#include <algorithm>
-
 #include "compiler/frontend/graph_importer.h"
 #include "compiler/frontend/kernel_table.h"
 #include "compiler/frontend/loop_builder.h"
 #include "compiler/frontend/padding.h"
 #include "compiler/frontend/parameters.h"
+#include "compiler/frontend/sequence_map.h"
 #include "compiler/frontend/sequences.h"
 
 namespace onnxc::frontend {
@@ -163,33 +162,6 @@ void scan_batch(Op& op) {
         return trip;
       });
   set_outputs(op, {}, stack_each(results.collected));
-}
-
-void sequence_map(Op& op) {
-  const OnnxGraph& body = graph_attribute(op, "body");
-  Operands inputs = input_range(op, 0, op.input_count());
-  const Expr length = length_of(inputs.front());
-  for (size_t k = 0; k < inputs.size(); ++k) {
-    if (!inputs[k].tensor->is_sequence) continue;
-    if (k != 0) require_equal(length_of(inputs[k]), length, text("the length of input {}", k));
-    if (k < body.inputs.size()) assume_rank(inputs[k], body.inputs[k]->type);
-    // A GPU would start a kernel for each element, so like-shaped ones are worth a copy to batch.
-    const Tensor sequence = inputs[k].tensor;
-    if (Program::current().options.target == Target::kCuda && sequence->has_rank &&
-        sequence.type() != kString && std::ranges::count(sequence.shape(), Expr()) == 0) {
-      inputs[k].stacked = stack(inputs[k]);
-    }
-  }
-  const LoopResults results =
-      build_loop(length, boolean(true), {}, [&](Expr index, const Operands&) {
-        Operands arguments;
-        for (const Operand& input : inputs) {
-          arguments.push_back(input.tensor->is_sequence ? Operand{element_of(input, index)}
-                                                        : input);
-        }
-        return import_trip(op, arguments, {}, 0);
-      });
-  set_outputs(op, results.collected, {});
 }
 
 const Family kControlFlow([](KernelTable& table) {

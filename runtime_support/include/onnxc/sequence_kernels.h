@@ -7,7 +7,8 @@
 #include "onnxc/sequence.h"
 
 // The sequence kernels of both targets. A sequence's lengths and shapes are always on the host, so
-// the targets differ only in copy_rows(context, RowCopy). Generated code has checked each position.
+// the targets differ only in copy_rows(context, RowCopy), and in copier_for(context), whose copies
+// may wait until its finish(). Generated code has checked each position.
 namespace onnxc {
 
 struct RowCopy {
@@ -124,31 +125,47 @@ struct JoinParameters {
   T* output;
 };
 
+// Lays the elements side by side, each as `rows` rows of an output whose own are `pitch` apart.
+template <class Context>
+void join_rows(Context& context, const Sequence::Element* next, const Sequence::Element* end,
+               void* output, int64_t rows, int64_t pitch) {
+  auto copier = copier_for(context);
+  for (char* to = static_cast<char*>(output); next != end;) {
+    const char* from = next->as<char>();
+    int64_t row_bytes = next->bytes / rows;
+    // Neighbours in memory go in one copy.
+    for (++next; rows == 1 && next != end && next->data == from + row_bytes; ++next) {
+      row_bytes += next->bytes;
+    }
+    copier.add(RowCopy{to, from, row_bytes, rows, pitch, row_bytes});
+    to += row_bytes;
+  }
+  copier.finish();
+}
+
 template <class T, class Context>
 void join_elements(Context& context, const JoinParameters<T>& p) {
   for (const Sequence::Element& element : *p.sequence) require_rank(element, p.rank, p.where);
   if (p.count == 0) return;
   const int64_t pitch = p.count / p.rows * static_cast<int64_t>(sizeof(T));
-  char* to = reinterpret_cast<char*>(p.output);
-  for (const Sequence::Element* next = p.sequence->begin(); next != p.sequence->end();) {
-    const char* from = next->as<char>();
-    int64_t row_bytes = next->bytes / p.rows;
-    // Neighbours in memory go in one copy, which on a GPU saves a launch for each.
-    for (++next; p.rows == 1 && next != p.sequence->end() && next->data == from + row_bytes;
-         ++next) {
-      row_bytes += next->bytes;
-    }
-    copy_rows(context, RowCopy{to, from, row_bytes, p.rows, pitch, row_bytes});
-    to += row_bytes;
-  }
+  join_rows(context, p.sequence->begin(), p.sequence->end(), p.output, p.rows, pitch);
 }
+
+template <class T>
+struct ReserveParameters {
+  T* output;
+};
+
+// For a tensor whose elements are written later, and read only once they are.
+template <class T, class Context>
+void reserve_tensor(Context&, const ReserveParameters<T>&) {}
 
 template <class T>
 struct UnstackParameters {
   const T* stacked;
   int64_t length;
-  Extents shape;  // of an element
-  Sequence* sequence;
+  Extents shape;       // of an element
+  Sequence* sequence;  // which may have elements already
 };
 
 template <class T, class Context>
@@ -156,7 +173,9 @@ void unstack(Context& context, const UnstackParameters<T>& p) {
   if (p.length == 0) return;
   void* to = p.sequence->append_many(p.length, sizeof(T), p.shape.begin(),
                                      static_cast<int>(p.shape.size()));
-  copy_rows(context, RowCopy{to, p.stacked, p.length * (*p.sequence)[0].bytes});
+  auto copier = copier_for(context);
+  copier.add(RowCopy{to, p.stacked, p.length * p.sequence->end()[-1].bytes});
+  copier.finish();
 }
 
 template <class T>
@@ -187,14 +206,16 @@ void split(Context& context, const SplitParameters<T>& p) {
   }
   const int64_t extent = p.shape.begin()[p.axis];
   if (p.chunk == 0) require_split_sizes(p.sizes, p.length, extent, p.where);
+  auto copier = copier_for(context);
   for (int64_t part = 0, start = 0; part < p.length; ++part, start += shape[p.axis]) {
     const int64_t left = extent - start;
     shape[p.axis] = p.chunk == 0 ? p.sizes[part] : p.chunk < left ? p.chunk : left;
     const int64_t row_bytes = shape[p.axis] * step_bytes;
-    copy_rows(context, RowCopy{p.sequence->append(sizeof(T), shape, rank),
-                               reinterpret_cast<const char*>(p.input) + start * step_bytes,
-                               row_bytes, rows, row_bytes, extent * step_bytes});
+    copier.add(RowCopy{p.sequence->append(sizeof(T), shape, rank),
+                       reinterpret_cast<const char*>(p.input) + start * step_bytes, row_bytes, rows,
+                       row_bytes, extent * step_bytes});
   }
+  copier.finish();
 }
 
 }  // namespace sequence_kernels

@@ -3,7 +3,7 @@
 #include <cstring>
 
 #include "onnxc/context.h"
-#include "onnxc/sequence_kernels.h"
+#include "onnxc/sequence_groups.h"
 
 namespace onnxc {
 
@@ -14,6 +14,17 @@ inline void copy_rows(Context&, const RowCopy& copy) {
                 static_cast<const char*>(copy.from) + row * copy.from_pitch, copy.row_bytes);
   }
 }
+
+struct HostCopier {
+  void add(const RowCopy& copy) const { copy_rows(host, copy); }
+  void finish() const {}
+
+  Context& host;
+};
+
+inline HostCopier copier_for(Context& host) { return {host}; }
+
+inline Context& host_of(Context& host) { return host; }
 
 namespace cpu {
 using namespace sequence_kernels;

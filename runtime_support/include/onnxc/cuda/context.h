@@ -4,6 +4,7 @@
 
 #include <cstddef>
 #include <cstdint>
+#include <cstring>
 #include <memory>
 #include <span>
 
@@ -30,12 +31,52 @@ struct LaunchShape {
   bool overlaps = false;
 };
 
+struct Copy {
+  void* to;
+  const void* from;
+  size_t bytes;
+};
+
+// As many as fit in a kernel's 4 KB of arguments.
+inline constexpr size_t kCopiesPerKernel = 160;
+
+// A function object of the caller's, which must outlive this.
+template <class... Arguments>
+class Callback {
+ public:
+  template <class Function>
+  Callback(const Function& function)
+      : function_(&function), call_([](const void* erased, Arguments... arguments) {
+          (*static_cast<const Function*>(erased))(arguments...);
+        }) {}
+
+  void operator()(Arguments... arguments) const { call_(function_, arguments...); }
+
+ private:
+  const void* function_;
+  void (*call_)(const void*, Arguments...);
+};
+
+// The bits of an address or a scalar.
+struct KeyWord {
+  template <class T>
+  KeyWord(T value) {
+    static_assert(sizeof(T) <= sizeof bits);
+    std::memcpy(&bits, &value, sizeof(T));
+  }
+  bool operator==(const KeyWord&) const = default;
+
+  uint64_t bits = 0;
+};
+
+// A region's number in its model, then the tensors and scalars that it takes from outside.
+using RegionKey = std::initializer_list<KeyWord>;
+
 // The GPU's side of a run: onnxc::Context's calls for device memory, and the stream.
 //
 // A run may be recorded as a CUDA graph and replayed in place of execute(). So a kernel's wrapper
 // puts all its work on stream(), takes memory only from workspace() or inside cached(), and waits
-// for the GPU only through synchronize() or download(). A recorded run always follows a plain run
-// with the same shapes, so it finds its cached objects made and its workspace large enough.
+// for the GPU only through synchronize() or download().
 class Context {
  public:
   struct State;
@@ -80,7 +121,7 @@ class Context {
   T& cached(std::span<const int64_t> key, const Make& make) {
     static char type_tag;
     std::shared_ptr<void>& slot = cache_slot(&type_tag, key);
-    if (!slot) slot = std::shared_ptr<T>(new T(make()));
+    if (!slot) outside_graphs([&] { slot = std::shared_ptr<T>(new T(make())); });
     return *static_cast<T*>(slot.get());
   }
   template <class T, class Make>
@@ -131,19 +172,19 @@ class Context {
   Fault fault(const char* where, const char* message = nullptr) const;
   Stop stop() const;
 
-  // Calls body() up to `limit` times, while the bool at `condition` on the GPU is true. Each call
-  // must queue the same work, since a graph may repeat it without the host.
-  template <class Body>
-  void repeat_while(int64_t limit, const bool* condition, const Body& body) {
-    repeat_untyped(limit, condition, &body,
-                   [](const void* erased) { (*static_cast<const Body*>(erased))(); });
-  }
+  // Control flow on the bool at `condition`, on the GPU. A graph may stand in for the callbacks, so
+  // the key must settle all that they queue, and they may neither upload nor wait.
+  void branch(RegionKey key, const bool* condition, Callback<bool> side);
+  void repeat_while(RegionKey key, int64_t limit, const bool* condition, Callback<> trip);
 
   // All in stream order. upload() has read `from` when it returns, and download() synchronises.
   void copy(void* to, const void* from, size_t bytes);
+  void copy_all(std::span<const Copy> copies);  // within the GPU, and in any order
+  void copy_all(std::initializer_list<Copy> copies) { copy_all(std::span(copies)); }
   void zero(void* to, size_t bytes);
   void upload(void* to, const void* from, size_t bytes);
   void download(void* to, const void* from, size_t bytes);
+  void start_download(void* to, const void* from, size_t bytes);  // done after the next wait
 
   // Waits for the stream, and fails the run if a kernel has reported a fault. Such a run is never
   // recorded.
@@ -157,8 +198,7 @@ class Context {
   std::shared_ptr<void>& cache_slot(const void* type_tag, std::span<const int64_t> key);
   void set_independent(bool is_independent);
   void launch_untyped(const void* kernel, const LaunchShape& shape, void** arguments);
-  void repeat_untyped(int64_t limit, const bool* condition, const void* body,
-                      void (*call)(const void*));
+  void outside_graphs(Callback<> make);
 
   State& state_;
 };

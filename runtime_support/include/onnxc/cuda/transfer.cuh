@@ -13,6 +13,7 @@ struct Transfer {
   const T* from;  // null when it was hoisted from a loop that makes no trip
   T* to;
   int64_t count;
+  bool waits = true;  // else a download that follows waits for both
 };
 
 template <class T>
@@ -23,8 +24,10 @@ void upload(Context& device, const Transfer<T>& transfer) {
 
 template <class T>
 void download(Context& device, const Transfer<T>& transfer) {
-  if (transfer.from == nullptr) return;
-  device.download(transfer.to, transfer.from, transfer.count * sizeof(T));
+  if (transfer.from != nullptr) {
+    device.start_download(transfer.to, transfer.from, transfer.count * sizeof(T));
+  }
+  if (transfer.waits) device.synchronize();
 }
 
 template <class T>

@@ -1,4 +1,4 @@
-#include "compiler/planner/loop_contents.h"
+#include "compiler/planner/region_contents.h"
 
 #include <algorithm>
 
@@ -8,9 +8,8 @@ namespace onnxc::planner {
 
 using namespace ir;
 
-LoopContents::LoopContents(Node& loop) {
-  Block alone{{&loop}};
-  for_each_node(alone, [&](Node& node) {
+RegionContents::RegionContents(Block block) {
+  for_each_node(block, [&](Node& node) {
     nodes.push_back(&node);
     std::ranges::copy(results_of(node), back_inserter(own_tensors));
     for (const Expr symbol : symbols_defined_by(node)) own_symbols_.insert(symbol);
@@ -36,14 +35,20 @@ LoopContents::LoopContents(Node& loop) {
   for (const Value* tensor : own_tensors) std::ranges::for_each(tensor->shape, note_symbols);
 }
 
-bool LoopContents::varies(Expr expr) const {
+bool RegionContents::varies(Expr expr) const {
   return expr->has_symbol && std::ranges::any_of(find_all(expr, Kind::kSymbol), [&](Expr symbol) {
            return own_symbols_.contains(symbol);
          });
 }
 
-bool LoopContents::any_varies(const Exprs& exprs) const {
+bool RegionContents::any_varies(const Exprs& exprs) const {
   return std::ranges::any_of(exprs, [&](Expr expr) { return expr != Expr() && varies(expr); });
+}
+
+Exprs yielded_symbols(const Node& region) {
+  Exprs symbols = symbols_defined_by(region);
+  if (const Loop* loop = region.as<Loop>()) std::erase(symbols, loop->index);
+  return symbols;
 }
 
 }  // namespace onnxc::planner

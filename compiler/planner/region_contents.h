@@ -7,16 +7,17 @@
 
 namespace onnxc::planner {
 
-// What a Loop node holds, at any depth, and what it takes from outside.
-class LoopContents {
+// What an If, a Loop or a block holds, at any depth, and what it takes from outside.
+class RegionContents {
  public:
-  explicit LoopContents(ir::Node& loop);
+  explicit RegionContents(ir::Block block);
+  explicit RegionContents(ir::Node& region) : RegionContents(ir::Block{{&region}}) {}
 
-  // Whether `expr` holds a symbol that the loop defines.
+  // Whether `expr` holds a symbol that the region defines.
   bool varies(ir::Expr expr) const;
   bool any_varies(const ir::Exprs& exprs) const;
 
-  std::vector<ir::Node*> nodes;           // the loop first
+  std::vector<ir::Node*> nodes;           // the region first
   std::vector<ir::Value*> own_tensors;    // results and arguments
   std::vector<ir::Value*> outer_tensors;  // in the order of their first use
   ir::Exprs outer_symbols;
@@ -24,5 +25,8 @@ class LoopContents {
  private:
   std::unordered_set<ir::Expr> own_symbols_;
 };
+
+// The scalars that an If or a Loop leaves behind.
+ir::Exprs yielded_symbols(const ir::Node& region);
 
 }  // namespace onnxc::planner

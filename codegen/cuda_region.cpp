@@ -1,15 +1,17 @@
-#include "codegen/cuda_loop.h"
+#include "codegen/cuda_region.h"
 
 #include <algorithm>
 #include <unordered_map>
 
 #include "codegen/cuda_printer.h"
-#include "compiler/planner/loop_contents.h"
+#include "compiler/planner/loop_stages.h"
 #include "compiler/planner/ownership.h"
+#include "compiler/planner/region_contents.h"
+#include "compiler/planner/transfers.h"
 #include "compiler/support/strings.h"
 
-// A whole loop as one kernel. Every thread follows the control flow and keeps the scalars; they
-// share out each Compute or Scatter, and wait for each other after it.
+// A whole If or Loop as one kernel. Every thread follows the control flow and keeps the scalars;
+// they share out each Compute or Scatter, and wait for each other after it.
 namespace onnxc::codegen {
 
 using namespace ir;
@@ -21,10 +23,15 @@ constexpr int64_t kMaxCrewThreads = 512;
 constexpr int64_t kMaxItemsOfOneBlock = 4 * kMaxCrewThreads;
 constexpr int64_t kSharedBytes = 40 << 10;
 
+bool is_written_in(const Block& block, const Value* value) {
+  return std::ranges::count(block.nodes, value->producer) == 1 &&
+         planner::is_generated_kernel(*value->producer);
+}
+
 // The kernel's parameters, and the pointers to the tensors that it keeps to itself.
-class LoopNames : public Environment {
+class RegionNames : public Environment {
  public:
-  LoopNames(const Call& call, const planner::LoopContents& contents, ExprPrinter& caller)
+  RegionNames(const Call& call, const planner::RegionContents& contents, ExprPrinter& caller)
       : contents_(contents), caller_(caller) {
     for (size_t k = 0; k < contents.outer_tensors.size(); ++k) {
       const Value* given = call.arguments[k].value;
@@ -67,29 +74,29 @@ class LoopNames : public Environment {
   std::unordered_map<const Value*, std::string> pointers;
 
  private:
-  const planner::LoopContents& contents_;
+  const planner::RegionContents& contents_;
   ExprPrinter& caller_;
   std::unordered_map<Expr, std::string> scalars_;
 };
 
-class LoopKernel {
+class RegionKernel {
  public:
-  LoopKernel(const Call& call, const LaunchSite& site)
-      : loop_(*call.loop->as<Loop>()),
+  RegionKernel(const Call& call, const LaunchSite& site)
+      : region_(*call.loop),
         site_(site),
         contents_(*call.loop),
         names_(call, contents_, site.caller),
         printer_(body_, names_) {}
 
   void emit() {
-    write(loop_);
-    for (size_t k = 0; k < loop_.values.size(); ++k) {
-      Value* result = loop_.values[k].result;
-      if (names_.tensor(result) != names_.outputs[k]) copy(names_.outputs[k], result);
+    write(Block{{&region_}});
+    auto output = names_.outputs.begin();
+    for (Value* result : results_of(region_)) {
+      if (names_.tensor(result) != *output) copy(*output, result);
+      ++output;
     }
-    for (size_t k = 0; k < loop_.scalars.size(); ++k) {
-      body_.line("if (crew.is_leader()) *{} = {};", names_.outputs[loop_.values.size() + k],
-                 printer_.print(loop_.scalars[k].symbol));
+    for (const Expr symbol : planner::yielded_symbols(region_)) {
+      body_.line("if (crew.is_leader()) *{} = {};", *output++, printer_.print(symbol));
     }
     define_and_launch();
   }
@@ -196,27 +203,41 @@ class LoopKernel {
     body_.line("return;");
   }
 
-  static void write(const Call& /*call*/) { internal_error("a call within a loop's kernel"); }
+  static void write(const Call& /*call*/) { internal_error("a call within a region's kernel"); }
 
   void write(const If& branch) {
     const std::string condition = evaluate(branch.condition);
     for (const auto& merged : branch.scalars) declare(merged.result, "{}");
-    for (const auto& merged : branch.values) {
-      names_.pointers[merged.result] = declare_pointer("const ", merged.result->type, "nullptr");
+    const bool writes_outputs = &branch == region_.as<If>();
+    for (size_t k = 0; k < branch.values.size(); ++k) {
+      const Value* result = branch.values[k].result;
+      names_.pointers[result] =
+          writes_outputs ? names_.outputs[k] : declare_pointer("const ", result->type, "nullptr");
     }
+    ++depth_;
     for (const bool taken : {true, false}) {
       const auto braces = body_.open(taken ? text("if ({})", condition) : "else");
       const ExprPrinter::NameScope scope(printer_);
-      write(taken ? branch.then_block : branch.else_block);
+      const Block& block = taken ? branch.then_block : branch.else_block;
+      for (const auto& [result, if_true, if_false] : branch.values) {
+        const Value* side = taken ? if_true : if_false;
+        if (writes_outputs && side && is_written_in(block, side)) {
+          names_.pointers[side] = names_.tensor(result);
+        }
+      }
+      write(block);
       for (const auto& merged : branch.scalars) {
         const Expr side = taken ? merged.if_true : merged.if_false;
         if (side) body_.line("{} = {};", printer_.print(merged.result), evaluate(side));
       }
       for (const auto& merged : branch.values) {
-        const Value* side = taken ? merged.if_true : merged.if_false;
-        if (side) body_.line("{} = {};", names_.tensor(merged.result), names_.tensor(side));
+        Value* side = taken ? merged.if_true : merged.if_false;
+        const std::string result = names_.tensor(merged.result);
+        if (!side || names_.tensor(side) == result) continue;
+        writes_outputs ? copy(result, side) : body_.line("{} = {};", result, names_.tensor(side));
       }
     }
+    --depth_;
   }
 
   // Gives a carried tensor its memory. Returns the pointer to the spare slot that its next value
@@ -224,21 +245,20 @@ class LoopKernel {
   std::string start_carrying(Loop& loop, size_t position) {
     const CarriedValue& carried = loop.values[position];
     const Value* next = carried.next;
-    const bool is_own = std::ranges::count(loop.body.nodes, next->producer) == 1 &&
-                        std::ranges::count(loop.values, next, &CarriedValue::next) == 1 &&
-                        (next->producer->as<Compute>() || next->producer->as<Scatter>());
+    const bool is_own = is_written_in(loop.body, next) &&
+                        std::ranges::count(loop.values, next, &CarriedValue::next) == 1;
     const bool stays = next == carried.argument ||
                        (is_own && planner::updated_operand(*next) == carried.argument &&
                         planner::is_final_use(loop, *next->producer, carried.argument));
     std::string current;
     std::string spare;
     if (stays) {
-      current = &loop == &loop_ ? names_.outputs[position] : new_slot(carried.argument);
+      current = &loop == region_.as<Loop>() ? names_.outputs[position] : new_slot(carried.argument);
     } else {
       current = declare_pointer("", next->type, new_slot(carried.argument));
       spare = declare_pointer("", next->type, new_slot(carried.argument));
     }
-    copy(current, carried.initial);
+    if (!planner::is_unwritten(*carried.initial)) copy(current, carried.initial);
     names_.pointers[carried.argument] = names_.pointers[carried.result] = current;
     if (is_own) names_.pointers[next] = stays ? current : spare;
     return spare;
@@ -330,20 +350,20 @@ class LoopKernel {
                                crew, items, join(names_.arguments));
   }
 
-  Loop& loop_;
+  Node& region_;
   const LaunchSite& site_;
-  planner::LoopContents contents_;
-  LoopNames names_;
+  planner::RegionContents contents_;
+  RegionNames names_;
   Writer body_;
   CudaPrinter printer_;
   std::vector<Slot> slots_;
   Expr items_ = 1;  // the most threads that a step of a trip can use
   bool uses_teams_ = false;
-  int depth_ = 0;  // of the loops around what is being written
+  int depth_ = 0;  // of the regions around what is being written
 };
 
 }  // namespace
 
-void emit_cuda_loop(const Call& call, const LaunchSite& site) { LoopKernel(call, site).emit(); }
+void emit_cuda_region(const Call& call, const LaunchSite& site) { RegionKernel(call, site).emit(); }
 
 }  // namespace onnxc::codegen

@@ -1,0 +1,42 @@
+#pragma once
+
+#include <unordered_map>
+
+#include "compiler/planner/region_contents.h"
+
+namespace onnxc::planner {
+
+// Gives the tensors of a loop's body the largest shapes that any trip needs. Elements keep their
+// indices, and what lies beyond a trip's own sizes is never read.
+class Padding {
+ public:
+  // `largest` has the greatest value that each of some of the loop's symbols takes in a trip.
+  Padding(const RegionContents& contents, std::unordered_map<ir::Expr, ir::Expr> largest);
+
+  bool is_possible() const;
+
+  // The caller must then give each carried tensor that varied the shape of its next value.
+  void apply() const;
+
+ private:
+  ir::Expr ceiling(ir::Expr size) const;  // null when none is known
+  ir::Expr ceiling_of_operation(ir::Expr size) const;
+  ir::Shape padded(ir::Shape shape) const;
+  ir::Expr with_padded_reads(ir::Expr expr) const;
+  ir::Expr padded_reduction(ir::Expr reduction) const;
+  void pad(ir::Node& node) const;
+
+  // Loops with steady extents that stand in for some others.
+  struct Loops {
+    ir::Index variables;
+    ir::Index positions;  // for the old variables
+    ir::Expr is_within;   // whether `variables` are within the old extents
+    ir::Expr is_valid;    // whether `positions` are
+  };
+  Loops padded_loops(const ir::Index& variables) const;
+
+  const RegionContents& contents_;
+  std::unordered_map<ir::Expr, ir::Expr> largest_;
+};
+
+}  // namespace onnxc::planner
