@@ -142,19 +142,19 @@ RightOperand::RightOperand(const Matrix& b, int64_t rows, float* scratch) : b_(b
     return;
   }
   if (b.column_stride == 1 && b.columns % kPanel == 0 && rows <= 3 * kTileRows) {
-    panels_ = {.data = b.data, .panel_stride = kPanel, .step = b.depth_stride};
+    panels_ = Panels<float>{.data = b.data, .panel_stride = kPanel, .step = b.depth_stride};
     return;
   }
   ONNXC_DISPATCH(pack)(b, scratch);
-  panels_ = {.data = scratch, .panel_stride = b.depth * kPanel};
+  panels_ = Panels<float>{.data = scratch, .panel_stride = b.depth * kPanel};
 }
 
 void RightOperand::multiply(const float* a, int64_t a_stride, int64_t rows,
                             const Result<float>& result) const {
-  if (panels_.data == nullptr) {
+  if (!panels_) {
     ONNXC_DISPATCH(multiply_by_dots)(a, a_stride, rows, b_, result);
   } else {
-    multiply_block({rows, b_.columns, b_.depth, {a, a_stride}, panels_, result});
+    multiply_block({rows, b_.columns, b_.depth, {a, a_stride}, *panels_, result});
   }
 }
 

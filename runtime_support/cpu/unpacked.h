@@ -1,5 +1,7 @@
 #pragma once
 
+#include <optional>
+
 #include "cpu/block.h"
 #include "onnxc/strided.h"
 
@@ -34,7 +36,7 @@ class RightOperand {
 
  private:
   Matrix b_;
-  Panels<float> panels_;  // null when b is used for dot products
+  std::optional<Panels<float>> panels_;  // none when b is used for dot products
 };
 
 }  // namespace onnxc::cpu
