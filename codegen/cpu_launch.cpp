@@ -13,7 +13,7 @@ class Launch {
 
   // How the launch refers to something that the site has.
   std::string take(const std::string& declaration, const std::string& argument) {
-    const std::string name = declaration.substr(declaration.rfind(' ') + 1);
+    std::string name = declaration.substr(declaration.rfind(' ') + 1);
     if (site_.kernels.is_large()) {
       parameters_.push_back(declaration);
       arguments_.push_back(argument);
