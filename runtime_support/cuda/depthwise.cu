@@ -8,12 +8,12 @@ namespace {
 constexpr int kThreads = 128;
 
 // It takes the window in squares of kSide, whose loads are in flight together. Unless kWhole,
-// chunks are ragged or unaligned.
-template <class T, int kSide, bool kWhole>
+// chunks are ragged or unaligned. It is so short that being able to run alongside others slows it.
+template <class T, int kSide, bool kWhole, bool kMayRunAlongside = true>
 __global__ void __launch_bounds__(kThreads, 4)
     convolve_channels(const __grid_constant__ Product<T> p, Divisor chunks, int window_height,
                       bool is_alongside) {
-  const Turn turn(is_alongside);
+  const Turn turn(kMayRunAlongside && is_alongside);
   constexpr int kCount = Chunk<T>::kCount;
   const auto item = static_cast<int>(blockIdx.x * kThreads + threadIdx.x);
   const int pixel = chunks.quotient(item);
@@ -73,10 +73,13 @@ void convolve_depthwise(Context& device, const Convolution<T>& c) {
   const int64_t chunks = ceil_div(p.columns, Chunk<T>::kCount);
   if (chunks == 0) return;
   const bool whole = p.whole_chunks && is_aligned(p.x, kChunkBytes) && is_aligned(p.w, kChunkBytes);
-  device.launch_in_turn(
-      whole ? convolve_channels<T, 3, true> : convolve_channels<T, 1, false>,
-      {.grid = dim3(ceil_div(checked_int(p.rows * chunks), kThreads)), .block = dim3(kThreads)}, p,
-      Divisor(static_cast<int>(chunks)), checked_int(c.window[0]));
+  const LaunchShape shape{.grid = dim3(ceil_div(checked_int(p.rows * chunks), kThreads)),
+                          .block = dim3(kThreads)};
+  const auto kernel = !whole                           ? convolve_channels<T, 1, false>
+                      : device.starts_alongside(shape) ? convolve_channels<T, 3, true>
+                                                       : convolve_channels<T, 3, true, false>;
+  device.launch_in_turn(kernel, shape, p, Divisor(static_cast<int>(chunks)),
+                        checked_int(c.window[0]));
 }
 
 template void convolve_depthwise(Context&, const Convolution<float>&);
