@@ -69,7 +69,7 @@ std::string Environment::constant(Expr expr) { return literal(expr->constant); }
 
 std::string Environment::checked_index(const std::string& index, const std::string& extent,
                                        const std::string& where) {
-  return text("onnxc::checked_index({}, {}, {})", index, extent, string_literal(where));
+  return text("onnxc::checked_index({}, {}, {})", index, extent, node_name(where));
 }
 
 std::string literal(Scalar value) {

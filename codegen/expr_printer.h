@@ -17,6 +17,7 @@ class Environment {
   virtual std::string scalar(ir::Expr expr) = 0;
   virtual std::string constant(ir::Expr expr);  // its literal, by default
   virtual std::string tensor(const ir::Value* value) = 0;
+  virtual std::string node_name(const std::string& name) { return string_literal(name); }
   virtual std::string checked_index(const std::string& index, const std::string& extent,
                                     const std::string& where);
   virtual std::string fresh_name(const char* prefix) { return prefix + std::to_string(names_++); }

@@ -10,7 +10,7 @@ namespace {
 constexpr size_t kMostSpecialised = 16;
 
 template <class T>
-size_t position_in(std::vector<T>& items, T item) {
+size_t position_in(std::vector<T>& items, const T& item) {
   const size_t position = std::ranges::find(items, item) - items.begin();
   if (position == items.size()) items.push_back(item);
   return position;
@@ -30,6 +30,10 @@ std::string KernelParameters::tensor(const ir::Value* value) {
   return value == output_ ? "out" : text("in{}", position_in(tensors_, value));
 }
 
+std::string KernelParameters::node_name(const std::string& name) {
+  return passes_ ? text("where{}", position_in(node_names_, name)) : Environment::node_name(name);
+}
+
 std::vector<std::string> KernelParameters::declarations(bool restrict_inputs) const {
   std::vector<std::string> list = {text("{}* __restrict__ out", ir::cpp_type(output_->type))};
   for (size_t k = 0; k < tensors_.size(); ++k) {
@@ -39,6 +43,7 @@ std::vector<std::string> KernelParameters::declarations(bool restrict_inputs) co
   for (size_t k = 0; k < scalars_.size(); ++k) {
     list.push_back(text("{} n{}", ir::cpp_type(scalars_[k].type()), k));
   }
+  for (size_t k = 0; k < node_names_.size(); ++k) list.push_back(text("const char* where{}", k));
   return list;
 }
 
@@ -46,6 +51,7 @@ std::vector<std::string> KernelParameters::arguments(ExprPrinter& caller) const 
   std::vector<std::string> list = {caller.environment().tensor(output_)};
   for (const ir::Value* tensor : tensors_) list.push_back(caller.environment().tensor(tensor));
   for (const ir::Expr scalar : scalars_) list.push_back(caller.print(scalar));
+  for (const std::string& name : node_names_) list.push_back(string_literal(name));
   return list;
 }
 
@@ -80,15 +86,17 @@ PassesConstant KernelSet::constants_to_pass(const std::string& outline, const ir
   ir::Exprs constants = scalars;
   std::ranges::replace_if(constants, std::not_fn(&ir::Expr::is_constant), ir::Expr());
   auto& [specialised, differs] = families_[outline];
-  if (std::ranges::count(specialised, constants) > 0) return {};
-  if (specialised.size() < kMostSpecialised) specialised.push_back(constants);
+  bool keeps_all = std::ranges::count(specialised, constants) > 0;
+  if (!keeps_all && specialised.size() < kMostSpecialised) {
+    specialised.push_back(constants);
+    keeps_all = true;
+  }
   differs.resize(constants.size());
   ir::Exprs passed;
   for (size_t k = 0; k < constants.size(); ++k) {
     if (constants[k] != specialised[0][k]) differs[k] = true;
-    if (differs[k]) passed.push_back(constants[k]);
+    if (differs[k] && !keeps_all) passed.push_back(constants[k]);
   }
-  if (constants == specialised.back()) return {};
   return [passed](ir::Expr constant) { return std::ranges::count(passed, constant) > 0; };
 }
 

@@ -29,7 +29,8 @@ LoopNest loop_nest(const ir::Scatter& scatter);  // the updates; the output hold
 // Keeps the two loops, over rows and columns, as they are.
 LoopNest loop_nest(const ir::Argument& epilogue);
 
-// Which of a kernel's constants are parameters.
+// Which of a kernel's constants are parameters. Unless it is null, so are the names of the nodes
+// whose indices the kernel checks, which would else make each such kernel a different one.
 using PassesConstant = std::function<bool(ir::Expr)>;
 
 // Collects a kernel's parameters as its body asks for them. The output is always named "out".
@@ -41,8 +42,9 @@ class KernelParameters : public Environment {
   std::string scalar(ir::Expr expr) override;
   std::string constant(ir::Expr expr) override;
   std::string tensor(const ir::Value* value) override;
+  std::string node_name(const std::string& name) override;
 
-  // Both in the order output, tensors, scalars.
+  // Both in the order output, tensors, scalars, node names.
   std::vector<std::string> declarations(bool restrict_inputs = true) const;
   std::vector<std::string> arguments(ExprPrinter& caller) const;
 
@@ -54,6 +56,7 @@ class KernelParameters : public Environment {
   PassesConstant passes_;
   std::vector<const ir::Value*> tensors_;
   ir::Exprs scalars_;
+  std::vector<std::string> node_names_;
 };
 
 // The functions of a generated file. Kernels with the same text, as in repeated layers, are one.

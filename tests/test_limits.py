@@ -8,7 +8,7 @@ import pytest
 from onnx import TensorProto, helper, numpy_helper
 
 from tests import large_models
-from tests.cases.harness import parse, write
+from tests.cases.harness import Case, parse, write
 
 MEMORY_CAP = 512 << 20
 SECONDS = 1
@@ -169,11 +169,22 @@ def test_compiled_at_once(compile_capped, tmp_path, name):
     assert sum(path.stat().st_size for path in tmp_path.iterdir()) < LARGEST_FOLDED + 100_000
 
 
-@pytest.mark.parametrize("name", ["fan_in", "new_sizes"])
+@pytest.mark.parametrize("name", ["fan_in", "new_sizes", "updates"])
 def test_kernels_that_differ_in_constants_share_a_function(onnxc, tmp_path, name):
     folder = write(large_models.KINDS[name](1200), tmp_path)
     onnxc("compile", folder / "model.onnx", "-o", tmp_path / "m.cpp")
     assert (tmp_path / "m.cpp").read_text().count("void kernel") < 100
+
+
+def test_a_shared_kernel_names_the_node_that_failed(onnxc, tmp_path):
+    nodes = large_models.repeated("v{next} = Softmax (v{k})", 300)
+    nodes += " [first] a = Gather (v300, zero) b = Softmax (a) [second] y = Gather (b, places)"
+    inputs = "float[N,4] v0, int64[M] zero, int64[M] places"
+    model = parse(21, f"g ({inputs}) => (float[M,4] y) {{ {nodes} }}")
+    x = np.ones([2, 4], np.float32)
+    folder = write(Case("late", model, [([x, np.int64([0]), np.int64([7])], [x])]), tmp_path)
+    verdict = onnxc.verify(folder, env={"ONNXC_CXXFLAGS": "-O0"})
+    assert "Gather node 'second': index 7" in verdict.failures["late"]
 
 
 def test_large_graphs(onnxc, tmp_path):
