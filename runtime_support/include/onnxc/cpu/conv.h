@@ -63,11 +63,10 @@ void depthwise_conv(Context& host, const Conv& p);
 // Groups of a few channels and filters each; w is [taps, channels of a group, filters].
 void narrow_groups_conv(Context& host, const Conv& p);
 
-// Winograd's algorithm, for unit strides. w is the transformed
-// filters: for each group, each strip of kStrip filters and each point, a matrix [channels, kStrip]
-// in panels; with fewer filters, the one strip has only the panels it needs. `signs` has -1, 0 or 1
-// for each of the plain weights [filters, taps, channels], which decide what an infinite input
-// gives.
+// Winograd's algorithm, for unit strides. w is the transformed filters: for each group, each strip
+// of kStrip filters and each point, a matrix [channels, kStrip] in panels; with fewer filters, the
+// one strip has only the panels it needs. `signs` has -1, 0 or 1 for each of the plain weights
+// [filters, taps, channels], which decide what an infinite input gives.
 void winograd_conv_2x2(Context& host, const Conv& p);  // a 3x3 kernel at 4x4 points
 void winograd_conv_4x4(Context& host, const Conv& p);  // a 3x3 kernel at 6x6 points
 void bfloat16_winograd_conv(Context& host, const FloatConv<BFloat16>& p);  // as the first
