@@ -14,7 +14,7 @@ using namespace ir;
 
 namespace {
 
-constexpr int kMaxSteps = 4;
+constexpr int kMostFormulas = 4;
 constexpr int64_t kMaxGroup = 128;
 
 // `expr` written without `variable`, by looking through the formulas that it loads; or null.
@@ -23,7 +23,7 @@ Expr independent_of(Expr expr, Expr variable) {
     const Exprs loads = find_all(expr, Kind::kLoad);
     const auto load = std::ranges::find_if(loads, [&](Expr x) { return depends_on(x, variable); });
     const Compute* producer = load == loads.end() ? nullptr : compute_of((*load)->value);
-    if (step == kMaxSteps || !producer || producer->body->has_reduce) return {};
+    if (step == kMostFormulas || !producer || producer->body->has_reduce) return {};
     expr = inlined(expr, *producer);
   }
   return expr;
