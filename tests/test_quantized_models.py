@@ -83,7 +83,9 @@ def test_integer_networks_agree_exactly(onnxc, target, model_folder):
 def test_minilm_matches_between_roundings(onnxc, target, model_folder, tmp_path):
     folder = model_folder(MINILM)
     cut = cut_at_roundings(onnx.load(folder / "model.onnx"), tensors(folder, "input"))
-    verdict = onnxc.verify(write(Case(MINILM, *cut), tmp_path), "--rel-l2", "2e-6", "--target", target)
+    verdict = onnxc.verify(
+        write(Case(MINILM, *cut), tmp_path), "--rel-l2", "2e-6", "--target", target
+    )
     assert (verdict.passed, verdict.failures) == (1, {})
 
 

@@ -33,18 +33,18 @@ void for_each_call_read(Call& call, Device device, const Reads& reads) {
 
 // Downloads with only Lets between them come together, and only the last of them waits.
 void share_waits(Block& block) {
-  std::optional<size_t> earlier;
+  size_t after_last = 0;  // the position after the last download of the run, or 0
   for (size_t k = 0; k < block.nodes.size(); ++k) {
     const Node& node = *block.nodes[k];
     if (!is_copy(node) || node.as<Call>()->kernel != kDownload) {
-      if (node.as<Let>() == nullptr) earlier.reset();
-    } else if (!earlier) {
-      earlier = k;
+      if (node.as<Let>() == nullptr) after_last = 0;
+    } else if (after_last == 0) {
+      after_last = k + 1;
     } else {
-      block.nodes[*earlier]->as<Call>()->arguments.push_back(
+      block.nodes[after_last - 1]->as<Call>()->arguments.push_back(
           {.name = "waits", .exprs = {boolean(false)}});
       const auto first = block.nodes.begin();
-      std::rotate(first + ++*earlier, first + k, first + k + 1);
+      std::rotate(first + after_last++, first + k, first + k + 1);
     }
   }
 }
