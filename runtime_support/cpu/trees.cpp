@@ -119,7 +119,8 @@ class Walker {
         const T* votes = p_.votes + first + p_.vote_offsets[leaves[end]];
 #pragma GCC unroll 4
         for (uint32_t k = 0; k < kWidth; ++k) totals[k] = add_vote(kAggregate, totals[k], votes[k]);
-      } while (++end < trees.size() && trees[end].first_target == tree.first_target &&
+        ++end;
+      } while (end < trees.size() && trees[end].first_target == tree.first_target &&
                trees[end].targets == tree.targets);
       for (uint32_t k = 0; k < width; ++k) targets[k] = totals[k];
     }
