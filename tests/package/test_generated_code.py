@@ -136,12 +136,13 @@ def test_a_model_s_text_stays_text(prefix, installed, tmp_path):
     assert run(program) == "|".join(expected)
 
 
-def test_a_name_that_is_no_identifier_is_refused(installed, tmp_path):
+@pytest.mark.parametrize("name", ["int", "timer"])  # the C library has timer_create
+def test_a_name_that_is_taken_is_refused(installed, tmp_path, name):
     onnx.save(parse(21, LOOKUP, table=np.float32([1])), tmp_path / "m.onnx")
     report = run(
-        installed, "compile", "m.onnx", "-o", "m.cpp", "--name", "int", cwd=tmp_path, status=1
+        installed, "compile", "m.onnx", "-o", "m.cpp", "--name", name, cwd=tmp_path, status=1
     )
-    assert "try --name int_model" in report
+    assert f"try --name {name}_model" in report
 
 
 def test_the_header_serves_c_and_cpp_for_every_kind_of_port(prefix, installed, tmp_path):
