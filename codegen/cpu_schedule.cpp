@@ -20,6 +20,7 @@ namespace {
 // The least work, in additions, that is worth handing to another thread.
 constexpr int64_t kGrainCost = 1 << 16;
 constexpr int kMaxLoopVersions = 24;
+constexpr int64_t kMostInterleaved = 4;
 
 // For a copy that reads along another loop than it writes, moves that loop next to the innermost.
 bool arrange_transpose(LoopNest& nest) {
@@ -37,7 +38,6 @@ bool arrange_transpose(LoopNest& nest) {
 // Writes out an innermost loop too short for vectors, as in a shuffle or an RGB image, so that the
 // next one can have them. Returns the elements that each trip of the innermost loop now stores.
 Exprs unroll_short_rows(LoopNest& nest) {
-  constexpr int64_t kMostInterleaved = 4;
   if (nest.loops.size() < 2 || !nest.independent || nest.value->has_reduce ||
       nest.value.type() != kFloat32) {
     return {nest.value};
@@ -397,10 +397,14 @@ class CpuSchedule {
 }  // namespace
 
 void emit_cpu_kernel(const LoopNest& nest, const LaunchSite& site) {
-  CpuSchedule schedule(
-      nest, CpuSchedule::constants_to_pass(nest, &CpuSchedule::write_kernel, site.kernels));
-  schedule.write_kernel();
-  schedule.launch(site);
+  const bool may_interleave = nest.value.type() == kFloat32 && !nest.value->has_reduce;
+  for (const LoopNest& part : in_whole_periods(nest, may_interleave ? kMostInterleaved : 0)) {
+    if (is_empty(part)) continue;
+    CpuSchedule schedule(
+        part, CpuSchedule::constants_to_pass(part, &CpuSchedule::write_kernel, site.kernels));
+    schedule.write_kernel();
+    schedule.launch(site);
+  }
 }
 
 std::string emit_cpu_epilogue(const LoopNest& nest, bool takes_sums, const LaunchSite& site) {

@@ -29,6 +29,10 @@ LoopNest loop_nest(const ir::Scatter& scatter);  // the updates; the output hold
 // Keeps the two loops, over rows and columns, as they are.
 LoopNest loop_nest(const ir::Argument& epilogue);
 
+// An innermost loop that still divides its variable by a small number, as upsampling to an odd size
+// does, is cut into whole periods, which need no division, and the rest. Any other nest stays one.
+std::vector<LoopNest> in_whole_periods(const LoopNest& nest, int64_t longest_period);
+
 // Which of a kernel's constants are parameters. Unless it is null, so are the names of the nodes
 // whose indices the kernel checks, which would else make each such kernel a different one.
 using PassesConstant = std::function<bool(ir::Expr)>;

@@ -154,6 +154,35 @@ LoopNest loop_nest(const Scatter& scatter) {
       true);
 }
 
+std::vector<LoopNest> in_whole_periods(const LoopNest& nest, int64_t longest_period) {
+  constexpr double kLeastExtent = 32;
+  if (nest.loops.empty() || !nest.independent || !Loops{nest.loops}.are_rectangular())
+    return {nest};
+  const Expr variable = nest.loops.back();
+  const Expr extent = extent_of(variable);
+  int64_t period = 0;
+  walk(nest.value, [&](Expr part) {
+    if (period == 0 && is_apply(part, Primitive::kFloorDiv) &&
+        is_contiguous(part->operands[0], variable)) {
+      period = part->operands[1].as_integer().value_or(0);
+    }
+    return period == 0 && !part->variables.empty();
+  });
+  if (period < 2 || period > longest_period || estimate(extent) < kLeastExtent) return {nest};
+  const auto piece = [&](Expr start, const Shape& extents) {
+    const Index inner = new_variables(extents);
+    LoopNest part = nest;
+    part.loops.pop_back();
+    part.loops = joined(part.loops, inner);
+    for (Expr* expr : {&part.condition, &part.offset, &part.value}) {
+      *expr = substitute(*expr, {variable}, {start + flatten(without_unit_loops(inner), extents)});
+    }
+    return finish(part, false);
+  };
+  const Expr periods = floor_div(extent, period);
+  return {piece(0, {periods, period}), piece(periods * period, {floor_mod(extent, period)})};
+}
+
 LoopNest loop_nest(const Argument& epilogue) {
   const Index loops = subrange(epilogue.exprs, 0, 2);
   return finish(

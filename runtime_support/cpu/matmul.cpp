@@ -22,12 +22,21 @@ void matmul(Context& host, const MatMul& p) {
     const Matrix b{matrix_at(p.b, outer, inner), p.depth, p.columns, p.b.strides[2],
                    p.b.strides[3]};
     const int64_t row = part.batch * p.rows + part.row;
-    const int64_t end = part.column + part.columns;
-    for (int64_t column = part.column; column < end; column += width) {
-      const int64_t columns = std::min(width, end - column);
-      RightOperand(b.slice(column, columns), part.rows, scratch.mine())
-          .multiply(a, p.a.strides[2], part.rows, result_of(p, p.columns).at(row, column));
+    // Computes `spare` columns before those too.
+    const auto multiply = [&](int64_t column, int64_t columns, int64_t spare) {
+      RightOperand(b.slice(column - spare, spare + columns), part.rows, scratch.mine())
+          .multiply(a, p.a.strides[2], part.rows, result_of(p, p.columns).at(row, column - spare));
       p.epilogue(row, row + part.rows, column, column + columns);
+    };
+    int64_t end = part.column + part.columns;
+    // A few rows read whole panels in place. So a ragged end comes first, and reaches back.
+    if (part.rows <= kThin && b.column_stride == 1 && part.columns > width && end % kPanel != 0) {
+      const int64_t rest = part.columns % width;
+      end -= rest;
+      multiply(end, rest, kPanel - rest % kPanel);
+    }
+    for (int64_t column = part.column; column < end; column += width) {
+      multiply(column, std::min(width, end - column), 0);
     }
   });
 }

@@ -61,6 +61,11 @@ for image in (1, 24, 37, 53), (1, 128, 56, 56):
     add(
         "transposed", f"y = ConvTranspose <{same}, strides = [2,2]> (x0, w)", image, w=(c, 16, 4, 4)
     )
+    for name, node in [
+        ("depthwise_dilated", f"Conv <pads = [2,2,2,2], dilations = [2,2], group = {c}>"),
+        ("depthwise_transposed", f"ConvTranspose <{same}, strides = [2,2], group = {c}>"),
+    ]:
+        add(name, f"y = {node} (x0, w)", image, w=(c, 1, 3, 3))
     add("max_pool", f"y = MaxPool <{same}, kernel_shape = [3,3], strides = [2,2]> (x0)", image)
     add("average_pool", f"y = AveragePool <{same}, kernel_shape = [3,3]> (x0)", image)
     add("global_pool", "y = GlobalAveragePool (x0)", image)
@@ -70,6 +75,8 @@ for image in (1, 24, 37, 53), (1, 128, 56, 56):
     add("channels_last", "y = Transpose <perm = [0,2,3,1]> (x0)", image)
     add("instance_norm", "y = InstanceNormalization (x0, s, b)", image, s=(c,), b=(c,))
 
+add("vectors_by_matrices", "y = MatMul (x0, x1)", (64, 1, 77), (64, 77, 100))
+add("vectors_by_matrices", "y = MatMul (x0, x1)", (12, 1, 512), (12, 512, 64))
 add("conv1d", "y = Conv <pads = [3,3]> (x0, w)", (1, 64, 1001), w=(64, 64, 7))
 
 for block in (3, 17, 37), (32, 128, 384):

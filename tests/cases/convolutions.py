@@ -302,6 +302,17 @@ def transposed_convs(rng):
         yield g.case(f"conv_transpose_{opset}")
 
 
+@cases
+def wide_transposed_convs(rng):
+    """Lines that end within a period of the stride, at fixed and open widths."""
+    g = Builder(rng, 22, runs=3)
+    for stride, kernel, pads, width in (2, 3, 1, 37), (3, 4, 2, (1, 20, 41)), (4, 4, 1, (2, 9, 33)):
+        operands = [g.random(1, 3, 4, width), uniform(rng, 3, 1, 3, kernel)]
+        attributes = {"strides": [2, stride], "pads": [1, pads, 1, 1], "group": 3}
+        check(g, "ConvTranspose", operands, conv_transpose, **attributes)
+    yield g.case("conv_transpose_wide")
+
+
 def deform_conv(x, w, offset, bias=0, mask=None, *, group, offset_group, **attributes):
     strides, dilations, _, before, _ = geometry(w, attributes)
     rank, pixels = w.ndim - 2, offset.shape[2:]
