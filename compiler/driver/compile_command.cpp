@@ -87,8 +87,8 @@ bool compile(const CompileRequest& request, Options options) {
     depfile.publish();
   }
   outputs.publish();
-  llvm::BuryPointer(
-      std::move(translation));  // freeing a large program piece by piece takes seconds
+  // Freeing a large program piece by piece takes seconds.
+  llvm::BuryPointer(std::move(translation));
   return true;
 }
 

@@ -5,9 +5,9 @@
 namespace onnxc::frontend {
 namespace {
 
-// Unicode 15.0 from code point 0 on: each category, then how many points in a row have it. In
-// Python, these are the groups of itertools.groupby(map(unicodedata.category, map(chr,
-// range(0x110000)))).
+// The Unicode Character Database 15.0, by Unicode, Inc., from code point 0 on: each category, then
+// how many points in a row have it. In Python, these are the groups of
+// itertools.groupby(map(unicodedata.category, map(chr, range(0x110000)))).
 constexpr std::string_view kCategoryRuns =
     "Cc32Zs1Po3Sc1Po3Ps1Pe1Po1Sm1Po1Pd1Po2Nd10Po2Sm3Po2Lu26Ps1Po1Pe1Sk1Pc1Sk1Ll26Ps1Sm1Pe1Sm1Cc33Z"
     "s1Po1Sc4So1Po1Sk1So1Lo1Pi1Sm1Cf1So1Sk1So1Sm1No2Sk1Ll1Po2Sk1No1Lo1Pf1No3Po1Lu23Sm1Lu7Ll24Sm1Ll"
