@@ -109,6 +109,7 @@ Conv laid_flat(Conv conv) {
   conv.dilations = {1, conv.dilations[0]};
   conv.pads_before = {0, conv.pads_before[0]};
   conv.output_size = {1, conv.output_size[0]};
+  if (Tensor& addend = conv.epilogue.addend) addend = reshape(addend, conv_shape(conv));
   return conv;
 }
 
@@ -178,6 +179,29 @@ Tensor call(const std::string& kernel, const Conv& conv, Tensor weights, Tensor 
   return finish_product(builder, conv.epilogue, conv_shape(conv));
 }
 
+Tensor call_best_kernel(Conv conv) {
+  if (is_image_filter(conv)) return expand_in_planes(conv);
+  if (is_depthwise(conv)) {
+    conv.x = repeat_channels(conv);
+    return call("depthwise_conv", conv, by_tap(conv.w));
+  }
+  if (has_room_for_taps(conv)) return convolve_by_taps(conv);
+  if (has_narrow_groups(conv)) {
+    return call("narrow_groups_conv", conv, transpose(conv.w, {1, 2, 3, 0}));
+  }
+  if (const auto scheme = choose_winograd(conv)) {
+    return call(scheme->kernel, conv,
+                winograd_filters(scheme->w, conv.groups, scheme->points, scheme->type), {},
+                signs_of(conv.w));
+  }
+  if (wants_bfloat16(conv)) {
+    return call("bfloat16_conv", conv, pack_filters(cast(conv.w, kBFloat16), conv.groups));
+  }
+  if (conv.groups > 1) return call("conv", conv, pack_filters(conv.w, conv.groups));
+  const auto [panels, balance] = pack_balanced_filters(conv.w, conv_pixels(conv));
+  return call("conv", conv, panels, balance);
+}
+
 }  // namespace
 
 bool is_depthwise(const Conv& conv) { return conv.groups > 1 && proven(eq(conv.w.dim(3), 1)); }
@@ -208,27 +232,7 @@ void describe_input(CallBuilder& call, const Conv& conv) {
 }
 
 Tensor call_cpu_kernel(const Conv& operation) {
-  Conv conv = laid_flat(operation);
-  if (is_image_filter(conv)) return expand_in_planes(conv);
-  if (is_depthwise(conv)) {
-    conv.x = repeat_channels(conv);
-    return call("depthwise_conv", conv, by_tap(conv.w));
-  }
-  if (has_room_for_taps(conv)) return convolve_by_taps(conv);
-  if (has_narrow_groups(conv)) {
-    return call("narrow_groups_conv", conv, transpose(conv.w, {1, 2, 3, 0}));
-  }
-  if (const auto scheme = choose_winograd(conv)) {
-    return call(scheme->kernel, conv,
-                winograd_filters(scheme->w, conv.groups, scheme->points, scheme->type), {},
-                signs_of(conv.w));
-  }
-  if (wants_bfloat16(conv)) {
-    return call("bfloat16_conv", conv, pack_filters(cast(conv.w, kBFloat16), conv.groups));
-  }
-  if (conv.groups > 1) return call("conv", conv, pack_filters(conv.w, conv.groups));
-  const auto [panels, balance] = pack_balanced_filters(conv.w, conv_pixels(conv));
-  return call("conv", conv, panels, balance);
+  return reshape(call_best_kernel(laid_flat(operation)), conv_shape(operation));
 }
 
 }  // namespace onnxc::dense

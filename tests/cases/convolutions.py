@@ -303,6 +303,18 @@ def transposed_convs(rng):
 
 
 @cases
+def single_columns(rng):
+    """An image one pixel wide is laid flat, also within the rewrites for few filters."""
+    g = Builder(rng, 22)
+    for channels, width in (32, 3), (32, 1), (2, 1):
+        operands = [g.random((1, 2), channels, 19, 1), uniform(rng, 3, channels, 3, width) / 4]
+        y = check(g, "Conv", operands, conv, pads=[1, width - 1, 1, width - 1])
+        g.outputs.pop()  # so that the sum becomes the convolution's own
+        g.check("Add", [y, g.random((1, 2), 3, 19, width)], np.add)
+    yield g.case("conv_single_columns")
+
+
+@cases
 def wide_transposed_convs(rng):
     """Lines that end within a period of the stride, at fixed and open widths."""
     g = Builder(rng, 22, runs=3)
