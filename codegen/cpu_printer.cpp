@@ -4,7 +4,6 @@
 
 #include "codegen/lanes.h"
 #include "codegen/vector_printer.h"
-#include "compiler/support/strings.h"
 
 namespace onnxc::codegen {
 

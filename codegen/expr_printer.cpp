@@ -25,6 +25,18 @@ std::string float_literal(Scalar value) {
   return single ? digits + "f" : digits;
 }
 
+std::string literal(Scalar value) {
+  const Type arithmetic = arithmetic_type(value.type);
+  if (arithmetic != value.type) {
+    return text("scalar::cast<{}>({})", cpp_type(value.type), literal(convert(value, arithmetic)));
+  }
+  if (is_float(value.type)) return float_literal(value);
+  if (value.type == kBool) return value.integer != 0 ? "true" : "false";
+  if (value.type == kUInt64) return text("uint64_t{{{}u}}", static_cast<uint64_t>(value.integer));
+  if (value.type != kInt64) return text("{}{{{}}}", cpp_type(value.type), value.integer);
+  return value.integer == INT64_MIN ? "INT64_MIN" : text("{}", value.integer);
+}
+
 const char* float_operator(Primitive primitive) {
   switch (primitive) {
     case Primitive::kAdd: return "+";
@@ -70,18 +82,6 @@ std::string Environment::constant(Expr expr) { return literal(expr->constant); }
 std::string Environment::checked_index(const std::string& index, const std::string& extent,
                                        const std::string& where) {
   return text("onnxc::checked_index({}, {}, {})", index, extent, node_name(where));
-}
-
-std::string literal(Scalar value) {
-  const Type arithmetic = arithmetic_type(value.type);
-  if (arithmetic != value.type) {
-    return text("scalar::cast<{}>({})", cpp_type(value.type), literal(convert(value, arithmetic)));
-  }
-  if (is_float(value.type)) return float_literal(value);
-  if (value.type == kBool) return value.integer != 0 ? "true" : "false";
-  if (value.type == kUInt64) return text("uint64_t{{{}u}}", static_cast<uint64_t>(value.integer));
-  if (value.type != kInt64) return text("{}{{{}}}", cpp_type(value.type), value.integer);
-  return value.integer == INT64_MIN ? "INT64_MIN" : text("{}", value.integer);
 }
 
 ExprPrinter::NameScope::~NameScope() {

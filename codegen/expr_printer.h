@@ -20,13 +20,11 @@ class Environment {
   virtual std::string node_name(const std::string& name) { return string_literal(name); }
   virtual std::string checked_index(const std::string& index, const std::string& extent,
                                     const std::string& where);
-  virtual std::string fresh_name(const char* prefix) { return prefix + std::to_string(names_++); }
+  std::string fresh_name(const char* prefix) { return prefix + std::to_string(names_++); }
 
  private:
   int names_ = 0;
 };
-
-std::string literal(ir::Scalar value);
 
 // Prints scalar expressions as C++ that is also valid CUDA. What an expression needs first, such
 // as shared parts and reduction loops, goes to the writer as statements.
@@ -68,12 +66,9 @@ class ExprPrinter {
   // Plain loads move only if `runs`, which says that those loops are not empty.
   void hoist(ir::Expr body, bool runs);
 
-  // `for (variable in [begin, end)) body()`; null bounds give its whole extent.
+  // `for (variable in [begin, end)) body()`; an empty `end` is the variable's extent.
   void loop(ir::Expr variable, FunctionRef<void()> body, const std::string& begin = "0",
             const std::string& end = "");
-
-  // Runs `print` with its statements going to `other`, and its names kept to itself.
-  std::string print_into(Writer& other, FunctionRef<std::string()> print);
 
   // `a` and `b` combined by a primitive, for operands of `type`.
   static std::string combine(ir::Primitive primitive, ir::Type type, const std::string& a,
@@ -89,6 +84,8 @@ class ExprPrinter {
                        FunctionRef<void()> innermost);
 
  private:
+  // Runs `print` with its statements going to `other`, and its names kept to itself.
+  std::string print_into(Writer& other, FunctionRef<std::string()> print);
   std::string spell(ir::Expr expr);
   std::string spell_apply(ir::Expr expr);
   std::string spell_select(ir::Expr expr);

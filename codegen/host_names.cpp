@@ -53,12 +53,12 @@ std::string HostNames::scalar(Expr expr) {
   return reach(symbols_.at(expr));
 }
 
-std::string HostNames::tensor_on(const Value* value, Device device) {
-  if (value->constant) return weights_.address_of(*value->constant, device);
+std::string HostNames::tensor(const Value* value) {
+  if (value->constant) return weights_.address_of(*value->constant, reader);
   const auto input = input_positions_.find(value);
   if (input == input_positions_.end()) return reach(values_.at(value));
-  if (value->is_sequence) return text("{}.input_sequence({})", context_of(device), input->second);
-  return text("{}.input<{}>({})", context_of(device), cpp_type(value->type), input->second);
+  if (value->is_sequence) return text("{}.input_sequence({})", context_of(reader), input->second);
+  return text("{}.input<{}>({})", context_of(reader), cpp_type(value->type), input->second);
 }
 
 std::string HostNames::declare(Expr symbol) {

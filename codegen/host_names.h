@@ -22,8 +22,7 @@ class HostNames : public Environment {
   HostNames(const ir::Program& program, WeightTable& weights);
 
   std::string scalar(ir::Expr expr) override;
-  std::string tensor(const ir::Value* value) override { return tensor_on(value, reader); }
-  std::string tensor_on(const ir::Value* value, ir::Device device);
+  std::string tensor(const ir::Value* value) override;
 
   // A new variable's name, which is in use from here on.
   std::string declare(ir::Expr symbol);

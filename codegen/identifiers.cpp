@@ -51,8 +51,7 @@ bool may_be_macro(const std::string& word) {
          std::ranges::any_of(kMacroPrefixes, [&](auto prefix) { return word.starts_with(prefix); });
 }
 
-}  // namespace
-
+// Any text as an identifier that is no keyword and no likely macro.
 std::string identifier_for(std::string_view name) {
   // Leading and doubled underscores are the implementation's.
   std::string word;
@@ -68,6 +67,8 @@ std::string identifier_for(std::string_view name) {
   if (word.back() != '_' && (is_listed(kReservedWords, word) || may_be_macro(word))) word += '_';
   return word;
 }
+
+}  // namespace
 
 std::vector<std::string> distinct_identifiers(const std::vector<std::string>& names) {
   std::vector<std::string> identifiers(names.size());

@@ -6,10 +6,7 @@
 
 namespace onnxc::codegen {
 
-// Any text as a C and C++ identifier that is no keyword and no likely macro.
-std::string identifier_for(std::string_view name);
-
-// The same for each name, all distinct. Names that are already usable keep their spelling.
+// Any texts as distinct C and C++ identifiers. Names that are already usable keep their spelling.
 std::vector<std::string> distinct_identifiers(const std::vector<std::string>& names);
 
 // Any text as a model's name, which is also a namespace at global scope.

@@ -52,7 +52,6 @@ class KernelParameters : public Environment {
   std::vector<std::string> declarations(bool restrict_inputs = true) const;
   std::vector<std::string> arguments(ExprPrinter& caller) const;
 
-  const std::vector<const ir::Value*>& tensors() const { return tensors_; }
   const ir::Exprs& scalars() const { return scalars_; }
 
  private:

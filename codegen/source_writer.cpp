@@ -54,7 +54,7 @@ std::string includes_of(const Options& options, const ExecuteSource& execute) {
     lines = text("#define ONNXC_ONLY_{}\n", isa);
   }
   std::set<std::string> headers(execute.headers.begin(), execute.headers.end());
-  headers.insert({"onnxc/definition.h", "onnxc/scalar.h"});
+  headers.insert("onnxc/definition.h");
   if (options.target == Target::kCuda) headers.insert("onnxc/cuda/context.h");
   if (!options.custom_operators.empty()) headers.insert("onnxc/custom.h");
   for (const std::string& header : headers) lines += text("#include \"{}\"\n", header);

@@ -15,10 +15,6 @@ using namespace ir;
 
 namespace {
 
-bool applies(Expr expr, Primitive primitive) {
-  return expr->kind == Kind::kApply && expr->primitive == primitive;
-}
-
 // A product, as a constant and its other factors.
 struct Factors {
   explicit Factors(Expr product) { multiply_by(product); }
@@ -26,9 +22,9 @@ struct Factors {
   void multiply_by(Expr factor) {
     if (factor.is_constant()) {
       constant *= *factor.as_real();
-    } else if (applies(factor, Primitive::kMul)) {
+    } else if (is_apply(factor, Primitive::kMul)) {
       for (const Expr operand : factor->operands) multiply_by(operand);
-    } else if (applies(factor, Primitive::kDiv) && factor->operands[1].is_constant()) {
+    } else if (is_apply(factor, Primitive::kDiv) && factor->operands[1].is_constant()) {
       constant /= *factor->operands[1].as_real();
       multiply_by(factor->operands[0]);
     } else {
@@ -45,7 +41,7 @@ struct Factors {
 
 // The other operand, if `expr` applies a commutative `primitive` to `constant`.
 Expr beside(Expr expr, Primitive primitive, double constant) {
-  if (!expr || !applies(expr, primitive)) return {};
+  if (!expr || !is_apply(expr, primitive)) return {};
   if (expr->operands[0].as_real() == constant) return expr->operands[1];
   return expr->operands[1].as_real() == constant ? expr->operands[0] : Expr();
 }
@@ -59,7 +55,7 @@ bool is_multiple(Expr expr, Expr x, double constant) {
 // 1 + erf(x / sqrt(2))
 bool is_gelu_gate(Expr expr, Expr x) {
   const Expr term = beside(expr, Primitive::kAdd, 1);
-  return term && applies(term, Primitive::kErf) &&
+  return term && is_apply(term, Primitive::kErf) &&
          is_multiple(term->operands[0], x, 1 / std::numbers::sqrt2);
 }
 

@@ -118,15 +118,11 @@ class Context {
   // The T that make() returned for `key`, such as a library's handle or plan. It is made on first
   // use and lasts as long as the model. Each T has its own keys, and need not be movable.
   template <class T, class Make>
-  T& cached(std::span<const int64_t> key, const Make& make) {
+  T& cached(Extents key, const Make& make) {
     static char type_tag;
-    std::shared_ptr<void>& slot = cache_slot(&type_tag, key);
+    std::shared_ptr<void>& slot = cache_slot(&type_tag, {key.begin(), key.size()});
     if (!slot) outside_graphs([&] { slot = std::shared_ptr<T>(new T(make())); });
     return *static_cast<T*>(slot.get());
-  }
-  template <class T, class Make>
-  T& cached(Extents key, const Make& make) {
-    return cached<T>(std::span(key.begin(), key.size()), make);
   }
 
   // Starts a __global__ function on stream().

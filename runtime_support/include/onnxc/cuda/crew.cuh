@@ -7,7 +7,7 @@
 
 #include "onnxc/cuda/team.cuh"
 
-// What a kernel that runs a whole loop is made of.
+// What a kernel that runs a whole If or Loop is made of.
 namespace onnxc::cuda {
 
 // All the threads of such a kernel, in blocks of kThreads.
