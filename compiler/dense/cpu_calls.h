@@ -32,7 +32,7 @@ void describe_geometry(ir::CallBuilder& call, const Conv& conv);
 ir::Exprs describe_axis(const Conv& conv, int axis);
 // The field `x`.
 void describe_input(ir::CallBuilder& call, const Conv& conv);
-ir::Shape conv_shape(const Conv& conv);
+
 inline ir::Expr conv_pixels(const Conv& conv) { return product(without(conv_shape(conv), 3)); }
 
 // A product with one b as a pointwise convolution along a single line.

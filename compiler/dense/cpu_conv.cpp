@@ -212,10 +212,6 @@ bool wants_bfloat16(const Conv& conv) {
          proven(conv.w.dim(3) > 1 && product(without(conv.w.shape(), 0)) >= kLeastDepth);
 }
 
-Shape conv_shape(const Conv& conv) {
-  return {conv.x.dim(0), conv.output_size[0], conv.output_size[1], conv.w.dim(0)};
-}
-
 Exprs describe_axis(const Conv& conv, int axis) {
   return {conv.x.dim(1 + axis), conv.output_size[axis], conv.w.dim(1 + axis),
           conv.strides[axis],   conv.dilations[axis],   conv.pads_before[axis]};

@@ -80,7 +80,6 @@ Tensor finish_product(CallBuilder& call, const Epilogue& epilogue, const Shape& 
 Tensor call_cpu_kernel(const MatMul& operation) {
   if (const Tensor y = call_low_bit_kernel(operation)) return y;
   const auto& [a, b, epilogue] = operation;
-  const Shape shape = with(a.shape(), 3, b.dim(3));
   const bool thin =
       proven(b.dim(3) <= cpu::kThin) && !proven(b.dim(2) < cpu::kLeastDepthPerDot * b.dim(3));
   const bool packs = b->foldable && !thin && proven(eq(b.dim(0) * b.dim(1), 1));
@@ -97,7 +96,7 @@ Tensor call_cpu_kernel(const MatMul& operation) {
     call.strided("a", a, Contiguous::kLastAxis);
     call.strided("b", b, Contiguous::kEitherOfLastTwo);
   }
-  return finish_product(call, epilogue, shape);
+  return finish_product(call, epilogue, matmul_shape(operation));
 }
 
 Tensor call_cpu_kernel(const Attention& operation) {

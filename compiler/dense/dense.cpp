@@ -43,15 +43,6 @@ class Fields {
   const Call* call_;
 };
 
-Shape result_shape(const MatMul& operation) {
-  return with(operation.a.shape(), 3, operation.b.dim(3));
-}
-
-Shape result_shape(const Conv& operation) {
-  return {operation.x.dim(0), operation.output_size[0], operation.output_size[1],
-          operation.w.dim(0)};
-}
-
 Tensor product_of(const MatMul& operation) {
   if (!is_float(operation.a.type())) return expand(operation);
   if (operation.a->foldable && operation.b->foldable) {
@@ -62,10 +53,18 @@ Tensor product_of(const MatMul& operation) {
 
 }  // namespace
 
+Shape matmul_shape(const MatMul& operation) {
+  return with(operation.a.shape(), 3, operation.b.dim(3));
+}
+
+Shape conv_shape(const Conv& conv) {
+  return {conv.x.dim(0), conv.output_size[0], conv.output_size[1], conv.w.dim(0)};
+}
+
 Tensor build(const MatMul& operation) {
   CallBuilder call(kGenericHeader, "matmul");
   call.input("a", operation.a).input("b", operation.b);
-  return finish(call, operation.epilogue, operation.a.type(), result_shape(operation));
+  return finish(call, operation.epilogue, operation.a.type(), matmul_shape(operation));
 }
 
 Tensor build(const Conv& operation) {
@@ -74,7 +73,7 @@ Tensor build(const Conv& operation) {
   call.list("strides", {operation.strides[0], operation.strides[1]});
   call.list("dilations", {operation.dilations[0], operation.dilations[1]});
   call.list("pads", {operation.pads_before[0], operation.pads_before[1]});
-  return finish(call, operation.epilogue, operation.x.type(), result_shape(operation));
+  return finish(call, operation.epilogue, operation.x.type(), conv_shape(operation));
 }
 
 Tensor build(const Attention& operation) {
@@ -132,7 +131,7 @@ Tensor apply(const Epilogue& epilogue, Tensor product) {
 Tensor expand(const MatMul& operation) {
   const Tensor a = operation.a;
   const Tensor b = operation.b;
-  const Tensor product = compute(result_shape(operation), a.type(), [&](const Index& i) {
+  const Tensor product = compute(matmul_shape(operation), a.type(), [&](const Index& i) {
     return sum({a.dim(3)}, [&](const Index& k) {
       return a(i[0], i[1], i[2], k[0]) * b(i[0], i[1], k[0], i[3]);
     });
@@ -163,7 +162,7 @@ Expr window_sum(const Conv& conv, const Index& output) {
 }
 
 Tensor expand(const Conv& operation) {
-  const Tensor product = compute(result_shape(operation), operation.x.type(),
+  const Tensor product = compute(conv_shape(operation), operation.x.type(),
                                  [&](const Index& i) { return window_sum(operation, i); });
   return apply(operation.epilogue, product);
 }

@@ -47,6 +47,10 @@ struct Attention {
   bool zeroes_nan_rows = false;  // of the softmax, as when every key is masked
 };
 
+// The shape of the result.
+ir::Shape matmul_shape(const MatMul& operation);
+ir::Shape conv_shape(const Conv& conv);
+
 // All operands have one type, which the result has too: float32 or float64.
 ir::Tensor build(const MatMul& operation);
 ir::Tensor build(const Conv& operation);

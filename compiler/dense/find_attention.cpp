@@ -1,5 +1,6 @@
 #include <algorithm>
 #include <cmath>
+#include <unordered_map>
 
 #include "compiler/dense/neighbours.h"
 #include "compiler/dense/softmax.h"

@@ -18,8 +18,8 @@ constexpr int kSignOffset = 128;
 
 bool on_cpu() { return Program::current().options.target == Target::kCpu; }
 
+constexpr int64_t kMaxFactor = 255;  // a byte less its zero point
 // The most that the magnitudes of a filter may add up to, if float32 is to hold its sums exactly.
-constexpr int64_t kMaxFactor = 255;
 constexpr int64_t kMaxFloat32Filter = (1 << 24) / kMaxFactor;
 
 // A float type in which the target's kernels add `depth` products without rounding.

@@ -1,7 +1,5 @@
 #pragma once
 
-#include <unordered_map>
-
 #include "compiler/dense/dense.h"
 
 // Passes that merge the nodes around neutral products into them.

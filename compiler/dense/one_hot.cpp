@@ -79,7 +79,7 @@ Tensor as_lookup(const MatMul& product) {
   const Tensor factors = compute(rows, a.type(), [&](const Index& i) {
     return substitute(element, variables, joined(i, {place_of(i)}));
   });
-  return apply(epilogue, compute(with(a.shape(), 3, b.dim(3)), a.type(), [&](const Index& i) {
+  return apply(epilogue, compute(matmul_shape(product), a.type(), [&](const Index& i) {
                  const Index row = without(i, 3);
                  return factors(row) * b(i[0], i[1], place_of(row), i[3]);
                }));

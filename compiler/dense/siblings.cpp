@@ -1,4 +1,4 @@
-#include <map>
+#include <unordered_map>
 
 #include "compiler/dense/cpu_calls.h"
 #include "compiler/dense/neighbours.h"

@@ -11,7 +11,7 @@ namespace {
 
 constexpr String kEmpty = {"", 0};
 
-// As Python's str.split() does.
+// As Python's str.split() does, except that splitting at white space also trims the last part.
 template <class Visit>
 void for_each_substring(const SubstringParameters& p, std::string_view text, const Visit& visit) {
   constexpr std::string_view kSpace = " \t\n\v\f\r";

@@ -5,8 +5,8 @@ from functools import partial
 import numpy as np
 
 from tests.cases.builder import Builder
-from tests.cases.harness import Case, cases, parse, uniform
-from tests.cases.products import byte_input, dequantized, random_bytes, requantize
+from tests.cases.harness import Case, cases, parse, random_bytes, uniform
+from tests.cases.products import byte_input, dequantized, requantize
 
 
 def geometry(w, attributes):

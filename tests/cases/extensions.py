@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import helper
 
-from tests.cases.harness import Case, cases, parse, uniform
+from tests.cases.harness import Case, cases, parse, random_bytes, uniform
 from tests.models.reference import with_reference
 
 
@@ -17,11 +17,6 @@ def extension_case(name, inputs, nodes, feeds, **initializers):
             map(helper.make_empty_tensor_value_info, filter(None, node.output))
         )
     return Case(name, *with_reference(model, feeds))
-
-
-def steps(rng, *shape, dtype=np.uint8):
-    limits = np.iinfo(dtype)
-    return rng.integers(limits.min, limits.max, shape, dtype, endpoint=True)
 
 
 def scales(rng, *shape):
@@ -82,9 +77,9 @@ def qlinear(rng):
     for dtype, name in (np.uint8, "uint8"), (np.int8, "int8"):
         feeds = [
             [
-                *steps(rng, 2, n, 3, 2, 4, dtype=dtype),
+                *random_bytes(rng, dtype, 2, n, 3, 2, 4),
                 rng.random((n, 3, 2, 4)) < 0.5,
-                steps(rng, n, 6, dtype=dtype),
+                random_bytes(rng, dtype, n, 6),
             ]
             for n in (2, 1)
         ]
@@ -96,7 +91,7 @@ def qlinear(rng):
             **{f"z{k}": dtype(lowest + rng.integers(100, 150)) for k in "aby"},
             "unit": np.float32(1 / 256),
             "lowest": dtype(lowest),
-            "w": steps(rng, 5, 6, dtype=np.int8) // 2,
+            "w": random_bytes(rng, np.int8, 5, 6) // 2,
             "sw": scales(rng, 5),
             "zw": np.zeros(5, np.int8),
             "bias": rng.integers(-999, 999, 5, np.int32),
@@ -120,13 +115,13 @@ def quantized_weights(rng):
         "float[n, s, 40] x, int32[n] lengths",
         nodes,
         feeds,
-        w=steps(rng, 40, 6, dtype=np.int8) // 2,
+        w=random_bytes(rng, np.int8, 40, 6) // 2,
         sw=scales(rng, 6),
         zw=np.zeros(6, np.int8),
         bias=uniform(rng, 6),
-        nibbles=steps(rng, 6, 3, 8),
+        nibbles=random_bytes(rng, np.uint8, 6, 3, 8),
         sb=scales(rng, 18),
-        zb=steps(rng, 12),
+        zb=random_bytes(rng, np.uint8, 12),
     )
 
 
@@ -141,8 +136,8 @@ def quantized_lstm(rng):
         "float[1, 1, 4] x, float[2, 1, 3] h0",
         [node],
         [[x, h0]],
-        w=steps(rng, 2, 4, 12),
-        r=steps(rng, 2, 3, 12),
+        w=random_bytes(rng, np.uint8, 2, 4, 12),
+        r=random_bytes(rng, np.uint8, 2, 3, 12),
         b=uniform(rng, 2, 24),
         sw=scales(rng, 2) / 255,
         zw=np.uint8([120, 131]),

@@ -55,6 +55,11 @@ def uniform(rng: np.random.Generator, *shape: int, dtype: Any = np.float32) -> n
     return rng.uniform(-1, 1, shape).astype(dtype)
 
 
+def random_bytes(rng: np.random.Generator, dtype: Any, *shape: int) -> np.ndarray:
+    limits = np.iinfo(dtype)
+    return rng.integers(limits.min, limits.max, shape, dtype, endpoint=True)
+
+
 def to_map(row: dict[Any, Any], declared: onnx.TypeProto) -> onnx.MapProto:
     """numpy_helper.from_dict() fails on string keys."""
     keys = [key.encode() if isinstance(key, str) else key for key in row]

@@ -6,11 +6,7 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from tests.cases.builder import Builder
-from tests.cases.harness import Case, cases, parse, uniform
-
-
-def random_bytes(rng, dtype, *shape):
-    return rng.integers(np.iinfo(dtype).min, np.iinfo(dtype).max, shape, dtype, endpoint=True)
+from tests.cases.harness import Case, cases, parse, random_bytes, uniform
 
 
 def byte_input(g, dtype, *dims):

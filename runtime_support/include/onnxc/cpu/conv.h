@@ -36,7 +36,7 @@ struct FloatConv {
   ConvShape shape;
   ConvAxis height;
   ConvAxis width;
-  Strided<float, 4> x;  // only conv() takes channels that are not contiguous
+  Strided<float, 4> x;  // depthwise_conv() and Winograd's algorithm need contiguous channels
   const Weight* w;
   const float* balance = nullptr;  // only for conv(), with one group
   const int8_t* signs = nullptr;   // only for Winograd's algorithm
