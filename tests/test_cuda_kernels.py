@@ -58,7 +58,12 @@ def test_a_convolution_applies_only_the_curves_that_it_knows(
     ],
 )
 def test_precision_chooses_the_kernel(onnxc, tmp_path, layer, precision, call):
-    assert call in source_of(onnxc, tmp_path, f"{layer} y = Relu(c)", "--precision", precision)
+    assert call in source_of(onnxc, tmp_path, f"{layer} y = Neg(c)", "--precision", precision)
+
+
+def test_a_relu_keeps_a_product_from_the_library_which_would_lose_its_nans(onnxc, tmp_path):
+    source = source_of(onnxc, tmp_path, f"{POINTWISE} y = Relu(c)", "--precision", "tf32")
+    assert re.findall(r"cuda::(project|convolve)<", source) == ["convolve"]
 
 
 def test_a_shortcut_runs_beside_the_main_branch(onnxc, tmp_path):

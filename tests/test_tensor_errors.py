@@ -97,3 +97,11 @@ def test_bad_parameter_is_reported_with_its_node(failures, name, source):
 @pytest.mark.parametrize("name", BAD_ATTRIBUTES)
 def test_bad_attribute_is_refused(failures, name):
     assert BAD_ATTRIBUTES[name][1] in failures[name]
+
+
+def test_text_with_two_signs_is_no_number(onnxc, tmp_path):
+    model = parse(24, "g (string[1] x) => (float[1] y) { y = Cast <to=1> (x) }")
+    folder = write(
+        Case("signs", model, [([np.array(["+-5"], object)], [np.float32([-5])])]), tmp_path
+    )
+    assert "'+-5' is not a number" in onnxc.verify(folder).failures["signs"]

@@ -85,10 +85,6 @@ bool is_pointwise(const Conv& conv) {
   return conv.groups == 1 && keeps(0) && keeps(1);
 }
 
-bool is_at_most_relu(const Epilogue& epilogue) {
-  return !epilogue.high && (!epilogue.low || epilogue.low.as_real() == 0);
-}
-
 // A product with one right operand is a pointwise convolution of single pixels.
 Conv as_batch_of_pixels(const MatMul& product) {
   const Expr depth = product.a.dim(3);
@@ -206,9 +202,10 @@ class Selector {
     conv.x = padded_runs(stored(format, conv.x), conv.groups, chunk);
     const Tensor w =
         padded_runs(format.tf32 ? rounded_to_tf32(conv.w) : stored(format, conv.w), 1, chunk);
-    // At float accuracy the library is never the faster, so such a model does not link it.
+    // At float accuracy the library is never the faster, so such a model does not link it. Its ReLU
+    // would lose a NaN.
     const bool may_use_library = (format.tf32 || format.storage != kFloat32) &&
-                                 is_pointwise(conv) && is_at_most_relu(conv.epilogue);
+                                 is_pointwise(conv) && !conv.epilogue.low && !conv.epilogue.high;
     return call_on_pixels(may_use_library ? "project" : "convolve", conv, w, format);
   }
 

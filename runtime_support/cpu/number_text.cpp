@@ -38,7 +38,7 @@ std::optional<T> parse_all(std::string_view text) {
 
 template <class T>
 T parse(std::string_view text, const char* where) {
-  if (text.starts_with('+')) text.remove_prefix(1);
+  if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   if (const std::optional<T> exact = parse_all<T>(text)) return *exact;
   // An integer with a fraction or exponent, or a number beyond the range of float.
   if (const std::optional<double> real = parse_all<double>(text)) return scalar::cast<T>(*real);

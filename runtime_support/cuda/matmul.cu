@@ -109,11 +109,8 @@ cublasLtMatmulDescOpaque_t describe(const MatMul<T>& p, const Matrices<T>& a,
   set(CUBLASLT_MATMUL_DESC_TRANSA, b.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
   set(CUBLASLT_MATMUL_DESC_TRANSB, a.transposed ? CUBLAS_OP_T : CUBLAS_OP_N);
   if (p.bias != nullptr) {
-    set(CUBLASLT_MATMUL_DESC_EPILOGUE,
-        p.relu ? CUBLASLT_EPILOGUE_RELU_BIAS : CUBLASLT_EPILOGUE_BIAS);
+    set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_BIAS);
     set(CUBLASLT_MATMUL_DESC_BIAS_POINTER, p.bias);
-  } else if (p.relu) {
-    set(CUBLASLT_MATMUL_DESC_EPILOGUE, CUBLASLT_EPILOGUE_RELU);
   }
   return operation;
 }
@@ -205,7 +202,6 @@ void project(Context& device, const Convolution<T>& c) {
                      .columns = c.outputs,
                      .depth = c.inputs,
                      .tf32 = c.tf32,
-                     .relu = c.low == 0,
                      .a = {c.x, {0, 0, c.inputs, 1}},
                      .b = {c.w, {0, 0, 1, c.inputs}},
                      .bias = c.bias,

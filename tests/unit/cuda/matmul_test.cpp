@@ -31,7 +31,7 @@ void check_matmul(MatMul<T> p) {
       sum += element(a, p.a, {outer, inner, i / p.columns % p.rows, k}) *
              element(b, p.b, {outer, inner, k, i % p.columns});
     }
-    expected.push_back(p.relu ? std::max(sum, 0.0) : sum);
+    expected.push_back(sum);
   }
   const auto run = [&](Context& device) {
     const DeviceArray<T> operands[] = {DeviceArray(device, a, 1), DeviceArray(device, b),
@@ -56,7 +56,6 @@ void check_layouts(bool tf32) {
                      .columns = 9,
                      .depth = depth,
                      .tf32 = tf32,
-                     .relu = !std::is_same_v<T, double>,
                      .a = a,
                      .b = b});
   };

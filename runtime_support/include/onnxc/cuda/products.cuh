@@ -47,12 +47,11 @@ void convolve(Context& device, const Convolution<T>& convolution);
 template <class T>
 void convolve_depthwise(Context& device, const Convolution<T>& convolution);
 
-// convolve() for a matrix product with no curve, clamped by at most a ReLU. Large ones go to
-// cuBLASLt.
+// convolve() for a matrix product with no curve or clamp. Large ones go to cuBLASLt.
 template <class T>
 void project(Context& device, const Convolution<T>& convolution);
 
-// y = a b + bias + addend through cuBLASLt. T may also be double, which takes no bias or ReLU.
+// y = a b + bias + addend through cuBLASLt. T may also be double, which takes no bias.
 template <class T>
 struct MatMul {
   int64_t batches[2];
@@ -60,7 +59,6 @@ struct MatMul {
   int64_t columns;
   int64_t depth;
   bool tf32;
-  bool relu = false;
   Strided<T, 4> a;            // [batches..., rows, depth]
   Strided<T, 4> b;            // [batches..., depth, columns]
   const T* bias = nullptr;    // [columns]
