@@ -117,7 +117,6 @@ void time_plans(Context& device, const char* format, bool tf32) {
                          .columns = p.columns,
                          .depth = p.depth,
                          .tf32 = tf32,
-                         .relu = true,
                          .a = {c.x, {0, 0, p.depth, 1}},
                          .b = {weights_of(k), {0, 0, 1, p.depth}},
                          .bias = c.bias,
