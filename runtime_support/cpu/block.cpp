@@ -13,7 +13,16 @@ ONNXC_BEGIN_ISA
 
 #include "cpu/tiles.h"
 
-using Product = TiledProduct<FloatMath>;
+#ifdef ONNXC_ISA_IS_AVX512
+#include "cpu/narrow_tiles.h"
+#endif
+
+void multiply(const Block<float>& block) {
+#ifdef ONNXC_ISA_IS_AVX512
+  if (multiply_narrow(block)) return;
+#endif
+  TiledProduct<FloatMath>::run(block);
+}
 
 ONNXC_END_ISA
 }  // namespace
@@ -23,7 +32,7 @@ ONNXC_END_ISA
 
 namespace onnxc::cpu {
 
-void multiply_block(const Block<float>& block) { ONNXC_DISPATCH(Product::run)(block); }
+void multiply_block(const Block<float>& block) { ONNXC_DISPATCH(multiply)(block); }
 
 }  // namespace onnxc::cpu
 #endif

@@ -28,6 +28,18 @@ struct Strip {
   int64_t ahead_step;
 };
 
+template <class Word, int kRows>
+HWY_INLINE void locate_rows(const Rows<Word>& rows, int64_t first, const Word* (&starts)[kRows]) {
+  if (rows.offsets != nullptr) {
+    HWY_UNROLL(6)
+    for (int r = 0; r < kRows; ++r) starts[r] = rows.data + rows.offsets[first + r];
+  } else {
+    starts[0] = opaque(rows.data + first * rows.stride);
+    HWY_UNROLL(6)
+    for (int r = 1; r < kRows; ++r) starts[r] = opaque(starts[r - 1] + rows.stride);
+  }
+}
+
 // Finishes a tile whose last vector is not full, without masks.
 template <class Word>
 HWY_NOINLINE void finish_ragged(const Word* sums, int64_t rows, const Strip& strip,
@@ -176,14 +188,7 @@ class Tile {
   static HWY_INLINE void accumulate(const Block<Word>& block, Strip& strip, const Word* b,
                                     Sums& sums) {
     const Word* a[kRows];
-    if (block.a.offsets != nullptr) {
-      HWY_UNROLL(6)
-      for (int r = 0; r < kRows; ++r) a[r] = block.a.data + block.a.offsets[strip.row + r];
-    } else {
-      a[0] = opaque(block.a.data + strip.row * block.a.stride);
-      HWY_UNROLL(6)
-      for (int r = 1; r < kRows; ++r) a[r] = opaque(a[r - 1] + block.a.stride);
-    }
+    locate_rows(block.a, strip.row, a);
     Cursor cursor{b, block.b.step, block.b.panel_stride, strip.ahead, strip.ahead_step};
     const int64_t run = block.depth * Math::kSteps;
     const std::span taps(block.a.tap_offsets, block.a.taps);

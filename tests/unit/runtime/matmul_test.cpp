@@ -58,6 +58,16 @@ TEST_P(MatMulKernels, EveryTileShape) {
   }
 }
 
+TEST_P(MatMulKernels, FewColumns) {
+  for (const Layout layout : {Layout::kPacked, Layout::kRows, Layout::kBalanced}) {
+    for (const int m : {20, 21, 24, 25, 29, 43}) {
+      for (const int n : {4, 8, 9, 16, 17, 24}) {
+        for (const int k : {16, 50, 288}) check_matmul(layout, m, n, k, 1);
+      }
+    }
+  }
+}
+
 TEST_P(MatMulKernels, BlocksPassesAndThreads) {
   for (const Layout layout : {Layout::kPacked, Layout::kRows, Layout::kColumns}) {
     check_matmul(layout, 401, 150, 33, 3);
