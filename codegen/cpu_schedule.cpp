@@ -89,6 +89,7 @@ class CpuSchedule {
   }
 
   void write_epilogue() {
+    is_epilogue_ = true;
     values_ = {nest_.value};
     announce();
     ranges_[nest_.loops[0]] = {"row_begin", "row_end"};
@@ -310,7 +311,7 @@ class CpuSchedule {
     VectorLoop loop = {variable, range.begin, end_of(range),
                        !range.end.empty() || may_have_tail(variable)};
     if (!value->has_reduce && estimate(extent_of(variable)) >= 4 * kMaxLanes) {
-      if (const Expr steps = quantized_steps(value)) emit_quantized(loop, steps);
+      if (quantized_steps(value)) emit_quantized(loop, value);
     }
     interleave_reductions(loop, stored_lanes(value));
     vector_loop(printer_, loop, [&](VectorPrinter& lanes, const std::string&) {
@@ -320,13 +321,27 @@ class CpuSchedule {
   }
 
   // Stores bytes four vectors at a time, and leaves the rest of the loop.
-  void emit_quantized(VectorLoop& loop, Expr steps) {
-    const Expr unrounded = is_apply(steps, Primitive::kRound) ? steps->operands[0] : steps;
-    loop.begin = loop_by_fours(printer_, loop, unrounded, [&](const std::string& vectors) {
-      body_.line("simd::store_quantized({}, {});", printer_.address(nest_.output, nest_.offset),
-                 vectors);
+  void emit_quantized(VectorLoop& loop, Expr value) {
+    Rounding rounding = as_rounding(quantized_steps(value), value.type());
+    if (!fits_int32(rounding.value)) rounding = {stored_lanes(value)};
+    const std::string zero = rounding.zero ? ", " + printer_.print(rounding.zero) : "";
+    loop.begin = loop_by_fours(printer_, loop, rounding.value, [&](const std::string& vectors) {
+      if (is_epilogue_) prefetch_next_block();
+      body_.line("simd::store_quantized({}, {}{});", printer_.address(nest_.output, nest_.offset),
+                 vectors, zero);
     });
     loop.is_short = true;
+  }
+
+  // An epilogue meets one cache line of each row of bytes, too little for the CPU to fetch ahead.
+  void prefetch_next_block() {
+    for (const Expr load : joined(find_all(nest_.value, Kind::kLoad),
+                                  {load_flat(const_cast<Value*>(nest_.output), nest_.offset)})) {
+      if (!is_byte(load.type()) || offset_of(load) != nest_.offset) continue;
+      body_.line("simd::prefetch({}, (row_end - row_begin) * {});",
+                 printer_.address(load->value, nest_.offset),
+                 printer_.name(extent_of(nest_.loops[1])));
+    }
   }
 
   // Several vectors of a column sum at once hide its latency, and read whole stretches of each row.
@@ -387,6 +402,7 @@ class CpuSchedule {
   Exprs values_;       // the consecutive elements that one trip of the innermost loop stores
   Exprs row_offsets_;  // their places, if they are in several rows instead
   Shape rows_;         // the extents of the loops that threads divide
+  bool is_epilogue_ = false;
   bool transposes_ = false;
   Writer body_;
   CpuPrinter printer_{body_, parameters_};

@@ -1,7 +1,9 @@
 #include "codegen/lanes.h"
 
 #include <algorithm>
+#include <cfloat>
 #include <cmath>
+#include <unordered_map>
 
 #include "codegen/boundary.h"
 #include "compiler/ir/interval.h"
@@ -65,6 +67,26 @@ bool casts_in_lanes(Expr cast, Expr variable) {
          (!is_integer(cast.type()) || contains(range_of(cast.type()), source->bounds));
 }
 
+// The most that a float's magnitude can be. Infinite if that is unknown, or if it may be NaN.
+double magnitude_of(Expr x, std::unordered_map<Expr, double>& known) {
+  if (const auto found = known.find(x); found != known.end()) return found->second;
+  const auto of = [&](int operand) { return magnitude_of(x->operands[operand], known); };
+  double most = std::abs(x.as_real().value_or(INFINITY));
+  if (x->kind == Kind::kCast && is_integer(x->operands[0].type())) {
+    most = std::ldexp(1.0, bit_width(x->operands[0].type()));
+  } else if (x->kind == Kind::kLoad && x->value->constant && x.type() == kFloat32) {
+    most = 0;
+    for (const float element : x->value->constant->elements<float>()) {
+      most = std::max<double>(most, std::isnan(element) ? INFINITY : std::abs(element));
+    }
+  } else if (is_apply(x, kAdd) || is_apply(x, kSub)) {
+    most = of(0) + of(1);
+  } else if (is_apply(x, kMul)) {
+    most = of(0) * of(1);
+  }
+  return known[x] = most <= FLT_MAX / 2 ? most : INFINITY;
+}
+
 }  // namespace
 
 bool is_harmless(Expr expr) {
@@ -117,6 +139,20 @@ Expr quantized_steps(Expr cast) {
   const Expr steps = clamped->operands[0]->operands[0];
   const Interval range = range_of(cast.type());
   return is_whole(steps) && clamped == clamp(steps, range.low, range.high) ? steps : Expr();
+}
+
+Rounding as_rounding(Expr steps, Type bytes) {
+  if (is_apply(steps, kRound)) return {steps->operands[0]};
+  if (!is_apply(steps, kAdd) || !is_apply(steps->operands[0], kRound)) return {steps};
+  const Expr zero = steps->operands[1];
+  if (!zero.is_constant() || cast(cast(zero, bytes), kFloat32) != zero) return {steps};
+  return {steps->operands[0]->operands[0], zero};
+}
+
+bool fits_int32(Expr x) {
+  constexpr double kLimit = 0x1p30;
+  std::unordered_map<Expr, double> magnitudes;
+  return magnitude_of(x, magnitudes) <= kLimit;
 }
 
 Expr rounded_to_half(Expr cast) {

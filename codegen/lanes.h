@@ -22,6 +22,16 @@ bool selects_span(ir::Expr select, ir::Expr variable);
 // The whole numbers that a cast to bytes clamps to their range, as quantising does; else null.
 ir::Expr quantized_steps(ir::Expr cast);
 
+// Such steps as round(value) + zero, where `zero` is a constant that the bytes can hold.
+struct Rounding {
+  ir::Expr value;
+  ir::Expr zero;  // null for none
+};
+Rounding as_rounding(ir::Expr steps, ir::Type bytes);
+
+// Whether a float is sure to be a number that rounds to an int32.
+bool fits_int32(ir::Expr x);
+
 // The float that a cast to 16 bits and back rounds; null for anything else.
 ir::Expr rounded_to_half(ir::Expr cast);
 

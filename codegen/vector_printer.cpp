@@ -107,9 +107,7 @@ std::string VectorPrinter::spell(Expr expr) {
     case Kind::kReduce: return spell_reduction(expr);
     default: break;
   }
-  if (const Expr steps = quantized_steps(expr)) {
-    return text("simd::saturate<{}>({})", cpp_type(expr.type()), print(steps));
-  }
+  if (const Expr steps = quantized_steps(expr)) return spell_quantized(steps, expr.type());
   const Expr source = expr->operands[0];
   if (const Expr exact = rounded_to_half(expr)) {
     return text("simd::round_to<{}>({})", cpp_type(source.type()), print(exact));
@@ -119,6 +117,13 @@ std::string VectorPrinter::spell(Expr expr) {
   if (source.type() == kBool)
     return text("simd::select({}, simd::splat(1), simd::splat(0))", lanes);
   return expr.type() == kBool ? to_mask(lanes) : lanes;
+}
+
+std::string VectorPrinter::spell_quantized(Expr steps, Type type) {
+  const auto [value, zero] = as_rounding(steps, type);
+  if (!zero) return text("simd::saturate<{}>({})", cpp_type(type), print(steps));
+  const std::string lanes = print(value);
+  return text("simd::quantize<{}>({}, {})", cpp_type(type), lanes, scalar_.print(zero));
 }
 
 std::string VectorPrinter::spell_load(Expr load) {

@@ -26,6 +26,7 @@ class VectorPrinter {
  private:
   std::string define(ir::Expr expr, const std::string& value);
   std::string spell(ir::Expr expr);
+  std::string spell_quantized(ir::Expr steps, ir::Type type);
   std::string spell_load(ir::Expr load);
   std::string spell_apply(ir::Expr expr);
   std::string spell_select(ir::Expr expr);

@@ -37,6 +37,7 @@ class Requantizer {
     const auto [formula, op_type] = definition_of(element);
     if (op_type == "Conv" || op_type == "MatMul" || op_type == "Gemm") return of_product(formula);
     if (op_type == "Add") return of_sum(formula);
+    if (op_type == "MaxPool") return of_maximum(formula);
     return op_type == "GlobalAveragePool" ? of_mean(formula) : Expr();
   }
 
@@ -81,6 +82,18 @@ class Requantizer {
     });
     if (!proven(read_scalar(scalar_tensor(differences)) <= kRareTies)) return {};
     return by_ratios(cast(a->integer, kFloat32), cast(b->integer, kFloat32));
+  }
+
+  // Quantisers give a pool's result the scale of its input, and then the bytes are the answer.
+  Expr of_maximum(Expr formula) const {
+    if (formula->kind != Kind::kReduce || formula->primitive != kMax) return {};
+    const Expr term = formula->operands[0];
+    const Expr element = term->kind == Kind::kSelect ? term->operands[1] : term;
+    const auto x = as_byte_with_fixed_scale(element);
+    if (!x || x->scale != scale_ || x->zero != zero_) return {};
+    const Expr byte = cast(x->integer, kFloat32);
+    const Expr bytes = rewrite(term, [&](Expr part) { return part == element ? byte : Expr(); });
+    return round(reduce(kMax, variables_of(formula), bytes));
   }
 
   Expr of_mean(Expr formula) const {

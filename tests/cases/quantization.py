@@ -83,6 +83,9 @@ def requantization(rng):
     def mixed(x):
         return np.einsum("nchw,ocij->nohw", x - 101.0, w) + b[:, None, None]
 
+    def peaks(x):
+        return np.maximum(x, x[..., [0, *range(7)]])
+
     nodes = {
         "image = DequantizeLinear(x, half, z)": None,
         "other = DequantizeLinear(x, one)": None,
@@ -110,6 +113,9 @@ def requantization(rng):
         "y5 = QuantizeLinear(mean, one, z)": lambda x: steps(
             (x - 101.0).mean((2, 3), keepdims=True) / 2
         ),
+        "peaks = MaxPool<kernel_shape=[1, 2], pads=[0, 1, 0, 0]>(image)": None,
+        "y6 = QuantizeLinear(peaks, half, z)": peaks,
+        "y7 = QuantizeLinear(peaks, one, z)": lambda x: steps((peaks(x) - 101.0) / 2),
     }
     feeds = [[rng.integers(0, 256, (n, 6, 4, 8), np.uint8)] for n in (3, 1)]
     yield formula_case("requantize", 21, "uint8[n, 6, 4, 8] x", nodes, feeds, **constants)

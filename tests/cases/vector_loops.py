@@ -139,6 +139,11 @@ def wide_integers_from_lanes(rng):
     yield model.case("wide_integers_from_lanes")
 
 
+def quantize(x, scale, zero):
+    limits = np.iinfo(zero.dtype)
+    return (np.rint(x / scale) + zero).clip(limits.min, limits.max).astype(zero.dtype)
+
+
 @cases
 def packed_bytes(rng):
     """Ties, both ends of the range and far beyond, in whole fours of vectors and after them."""
@@ -146,10 +151,18 @@ def packed_bytes(rng):
     values = np.float32([*np.arange(-300, 300, 0.5), 1e10, -1e10, np.inf, -np.inf])
     x = model.input(*(rng.choice(values, size) for size in (4099, 70)))
     for zero in np.uint8(0), np.uint8(7), np.int8(0), np.int8(-9):
-        limits = np.iinfo(zero.dtype)
-
-        def quantize(x, scale, zero, limits=limits):
-            return (np.rint(x / scale) + zero).clip(limits.min, limits.max).astype(zero.dtype)
-
         model.check("QuantizeLinear", [x, np.float32(1), zero], quantize)
     yield model.case("packed_bytes")
+
+
+@cases
+def packed_bytes_of_known_size(rng):
+    """What comes from bytes needs no clamp before it is packed, unless its factor is huge."""
+    model = Builder(rng, 21)
+    x = model.input(*(rng.integers(0, 256, size) for size in (4099, 70)), dtype=np.uint8)
+    for factor in np.float32([1.5, -300, 1e9]):
+        floats = hidden(model, "Cast", [x], np.float32, to=1)
+        scaled = hidden(model, "Mul", [floats, factor], np.multiply)
+        for zero in np.uint8(0), np.uint8(255), np.int8(-9):
+            model.check("QuantizeLinear", [scaled, np.float32(1), zero], quantize)
+    yield model.case("packed_bytes_of_known_size")

@@ -1,5 +1,6 @@
 #include <gtest/gtest.h>
 
+#include <algorithm>
 #include <bit>
 #include <cmath>
 #include <numeric>
@@ -51,6 +52,19 @@ void convert(const From* from, To* to, int64_t n) {
 void gather(const float* from, int64_t stride, float* to, int64_t n) {
   for (int64_t i = 0; i < n; i += simd::kLanes) {
     simd::store(to + i, simd::load_strided(from + i * stride, stride, n - i), n - i);
+  }
+}
+
+// `n` is a multiple of 64.
+template <class T>
+void quantize_both_ways(const float* x, int64_t n, float zero, T* singly, T* by_fours) {
+  for (int64_t i = 0; i < n; i += 4 * simd::kLanes) {
+    simd::Float four[4];
+    for (int k = 0; k < 4; ++k) {
+      four[k] = simd::load(x + i + k * simd::kLanes);
+      simd::store(singly + i + k * simd::kLanes, simd::quantize<T>(four[k], zero));
+    }
+    simd::store_quantized(by_fours + i, four, zero);
   }
 }
 
@@ -166,6 +180,28 @@ void expect_scalar_conversions() {
 TEST_P(Simd, HalvesConvertAsScalarsDo) {
   expect_scalar_conversions<Float16>();
   expect_scalar_conversions<BFloat16>();
+}
+
+template <class T>
+void expect_exact_quantizing(float zero) {
+  std::vector<float> x = sample_floats();
+  for (int i = -600; i < 600; ++i) x.push_back(static_cast<float>(i) / 2);
+  x.resize((x.size() / 64 + 1) * 64);
+  std::vector<T> singly(x.size()), by_fours(x.size());
+  ONNXC_DISPATCH(quantize_both_ways<T>)(x.data(), std::ssize(x), zero, singly.data(),
+                                        by_fours.data());
+  for (size_t i = 0; i < x.size(); ++i) {
+    const float steps = std::isnan(x[i]) ? 0 : std::nearbyint(x[i]) + zero;
+    const auto expected = static_cast<T>(
+        std::clamp<float>(steps, std::numeric_limits<T>::min(), std::numeric_limits<T>::max()));
+    ASSERT_EQ(singly[i], expected) << "at " << x[i];
+    ASSERT_TRUE(by_fours[i] == expected || !(std::abs(x[i]) < 0x1p31f)) << "at " << x[i];
+  }
+}
+
+TEST_P(Simd, QuantizesExactly) {
+  for (const float zero : {0.0f, 1.0f, 128.0f, 255.0f}) expect_exact_quantizing<uint8_t>(zero);
+  for (const float zero : {0.0f, -128.0f, 127.0f}) expect_exact_quantizing<int8_t>(zero);
 }
 
 TEST_P(Simd, LoadsWithAnyStride) {

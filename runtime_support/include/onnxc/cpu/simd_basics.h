@@ -68,6 +68,27 @@ HWY_INLINE Float saturate(Float x) {
   }
 }
 
+// Halves go to even. The lanes are less than 2^31 in magnitude.
+HWY_INLINE Int nearest_int(Float x) {
+#if HWY_ARCH_X86
+  return hn::NearestIntInRange(IntTag(), x);
+#else
+  return hn::NearestInt(x);
+#endif
+}
+
+// saturate<T>(round(x) + zero), for a whole `zero` in T's range.
+template <class T>
+HWY_INLINE Float quantize(Float x, float zero) {
+  if constexpr (HWY_ARCH_X86 && !hwy::IsSigned<T>()) {
+    constexpr float kNoFractions = 0x1.8p23f;  // adding it rounds, sooner than round() does
+    const Float steps = hn::Min(hn::Max(x, splat(-zero)), splat(hwy::LimitsMax<T>() - zero));
+    return sub(add(steps, splat(kNoFractions)), splat(kNoFractions - zero));
+  } else {
+    return saturate<T>(add(round(x), splat(zero)));
+  }
+}
+
 // NaN where either is.
 HWY_INLINE Float min(Float a, Float b) { return select(hn::IsNaN(b), b, at_most(a, b)); }
 HWY_INLINE Float max(Float a, Float b) { return select(hn::IsNaN(b), b, at_least(a, b)); }

@@ -80,6 +80,14 @@ HWY_INLINE Float load(const float* p, int64_t count) { return load_lanes(FloatTa
 HWY_INLINE Float load(const float* p, Span lanes) { return load_lanes(FloatTag(), p, lanes); }
 HWY_INLINE void store(float* p, Float v, int64_t count) { store_lanes(FloatTag(), p, v, count); }
 
+// Fetches the line at p[offset], which need not exist.
+template <class T>
+HWY_INLINE void prefetch(const T* p, int64_t offset) {
+  // NOLINTNEXTLINE(performance-no-int-to-ptr)
+  __builtin_prefetch(
+      reinterpret_cast<const T*>(reinterpret_cast<uintptr_t>(p) + offset * sizeof(T)));
+}
+
 // p[0], p[stride], ... There is at least one of `lanes`; the others hold zero or a copy of it.
 HWY_INLINE Float load_strided(const float* p, int64_t stride, Span lanes) {
   if (stride == 1) return load(p, lanes);
@@ -169,26 +177,27 @@ HWY_INLINE void store(int64_t* p, Float v, int64_t count = kLanes) {
   store_lanes(wide, p + kLanes / 2, hn::PromoteUpperTo(wide, integers), count - kLanes / 2);
 }
 
-// Rounds four vectors and saturates them to the byte type T, in fewer steps than one by one.
+// quantize<T>() of four vectors, in fewer steps than one by one. The lanes are less than 2^31 in
+// magnitude.
 template <class T>
-HWY_INLINE void store_quantized(T* p, const Float (&v)[4]) {
+HWY_INLINE void store_quantized(T* p, const Float (&v)[4], float zero = 0) {
   const hn::Repartition<int16_t, IntTag> halves;
   const hn::Repartition<T, IntTag> bytes;
-  Int whole[4];
-  HWY_UNROLL(4)
-  for (int i = 0; i < 4; ++i) {
-    // On x86, NaN and what is far too small become the least integer, and then 0.
-    const bool unsigned_on_x86 = HWY_ARCH_X86 && !hwy::IsSigned<T>();
-    const Float x = unsigned_on_x86 ? at_most(v[i], splat(UINT8_MAX)) : saturate<T>(v[i]);
-#if HWY_ARCH_X86
-    whole[i] = hn::NearestIntInRange(IntTag(), x);
-#else
-    whole[i] = hn::NearestInt(x);
-#endif
+  hn::Vec<decltype(halves)> steps[2];
+  HWY_UNROLL(2)
+  for (int i = 0; i < 2; ++i) {
+    steps[i] = hn::ReorderDemote2To(halves, nearest_int(v[2 * i]), nearest_int(v[2 * i + 1]));
+    if (zero != 0)
+      steps[i] = hn::SaturatedAdd(steps[i], hn::Set(halves, static_cast<int16_t>(zero)));
   }
-  hn::StoreU(hn::OrderedDemote2To(bytes, hn::OrderedDemote2To(halves, whole[0], whole[1]),
-                                  hn::OrderedDemote2To(halves, whole[2], whole[3])),
-             bytes, p);
+  // x86 packs within each 16 bytes, so one shuffle at the end puts the words in order.
+  const auto packed = hn::ReorderDemote2To(bytes, steps[0], steps[1]);
+  int32_t order[kLanes];
+  HWY_UNROLL(16)
+  for (int i = 0; i < kLanes; ++i) order[i] = i % (kLanes / 4) * 4 + i / (kLanes / 4);
+  const Int ordered =
+      hn::TableLookupLanes(hn::BitCast(IntTag(), packed), hn::SetTableIndices(IntTag(), order));
+  hn::StoreU(hn::BitCast(bytes, ordered), bytes, p);
 }
 
 template <class Half>
