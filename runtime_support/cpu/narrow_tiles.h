@@ -79,13 +79,13 @@ void run_narrow(const Block<float>& block) {
 
 // False when plain tiles suit the block better.
 inline bool multiply_narrow(const Block<float>& block) {
-  constexpr int64_t kLeastRows = 20;  // from there on, tiles of five and six rows cover any number
+  constexpr int64_t kLeastRows = 20;   // from there on, tiles of five and six rows cover any number
   constexpr int64_t kLeastDepth = 16;  // which repays adding up each column's lanes
   const int64_t halves = ceil_div(block.columns, kHalfPanel);
   const int64_t depth = block.depth * block.a.taps;
   static constexpr BlockKernel<float> kKernels[] = {run_narrow<1>, run_narrow<2>, run_narrow<3>};
-  if (halves == 0 || halves > std::ssize(kKernels) || block.rows < kLeastRows || block.depth % 2 != 0 ||
-      depth < kLeastDepth || depth > 3 * kChainLength) {
+  if (halves == 0 || halves > std::ssize(kKernels) || block.rows < kLeastRows ||
+      block.depth % 2 != 0 || depth < kLeastDepth || depth > 3 * kChainLength) {
     return false;
   }
   kKernels[halves - 1](block);
