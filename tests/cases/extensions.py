@@ -158,6 +158,8 @@ def attention(rng):
         f"cross = ms.MultiHeadAttention<{heads}>(x, past, past)",
         f"""cached, keys, values = ms.MultiHeadAttention<{heads}, unidirectional=1>
             (x, y, x, "", "", "", past, past)""",
+        f"""longer, more_keys, more_values = ms.MultiHeadAttention<{heads}>
+            (x, past, past, "", "", "", keys, values)""",
         "whole = ms.RotaryEmbedding(x, positions, cosines, sines)",
         "offset = ms.RotaryEmbedding<interleaved=1>(past, start, cosines, sines)",
         """part = ms.RotaryEmbedding<num_heads=1, rotary_embedding_dim=4>

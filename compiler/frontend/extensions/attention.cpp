@@ -174,7 +174,10 @@ MultiHeadAttention
   all_keys = If(has_past) <
     then_branch = g () => (joined) {
       heads = onnxc.Extent <value: int = @num_heads> ()
-      new_keys = onnxc.SplitHeads(k, heads)
+      has_heads = onnxc.HasRank <rank = 4> (k)
+      new_keys = If(has_heads) <
+        then_branch = g () => (k) {},
+        else_branch = g () => (parted) { parted = onnxc.SplitHeads(k, heads) }>
       joined = Concat <axis = 2> (past_key, new_keys)
     },
     else_branch = g () => (k) {}>
