@@ -40,8 +40,10 @@ template <class T>
 T parse(std::string_view text, const char* where) {
   if (text.starts_with('+') && !text.starts_with("+-")) text.remove_prefix(1);
   if (const std::optional<T> exact = parse_all<T>(text)) return *exact;
-  // An integer with a fraction or exponent, or a number beyond the range of float.
-  if (const std::optional<double> real = parse_all<double>(text)) return scalar::cast<T>(*real);
+  // An integer with a fraction or exponent, or a number beyond the range of T.
+  if (const auto real = parse_all<long double>(text)) {
+    return scalar::cast<T>(static_cast<double>(*real));
+  }
   fail_with(ONNXC_RUN_FAILED, "%s: '%.*s' is not a number", where,
             static_cast<int>(std::min<size_t>(text.size(), 80)), text.data());
 }

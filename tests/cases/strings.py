@@ -116,6 +116,7 @@ def conversions(rng):
     cast([True, False], bool, TensorProto.STRING, ["1", "0"], object)
     spelled = ["1e-1", "-2.5", "1E5", "nan", "+Inf", "-INF"]
     cast(spelled, object, TensorProto.FLOAT, numbers, np.float32)
+    cast(["1e999", "-1e999", "1e-999"], object, TensorProto.FLOAT, [np.inf, -np.inf, 0], np.float32)
     cast(["100.5", str(2**62 + 1)], object, TensorProto.INT64, [100, 2**62 + 1], np.int64)
     cast(["0.5", "-3"], object, TensorProto.FLOAT16, [0.5, -3], np.float16)
     yield g.case("conversions")
