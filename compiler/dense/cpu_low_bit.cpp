@@ -123,7 +123,7 @@ Tensor call_low_bit_kernel(const MatMul& operation) {
   call.strided("a", reshape(a, {a.dim(2), a.dim(3)}), Contiguous::kLastAxis);
   call.input("steps", pack_filters(bytes, 1));
   call.input("zeros", b->by_panels(zero - low, kUInt8)).input("scales", scales);
-  return finish_product(call, operation.epilogue, with(a.shape(), 3, columns));
+  return finish_product(call, operation.epilogue, matmul_shape(operation));
 }
 
 }  // namespace onnxc::dense

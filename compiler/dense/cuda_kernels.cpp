@@ -51,21 +51,6 @@ Tensor rounded_to_tf32(Tensor tensor) {
   });
 }
 
-// `element` with the formulas of what it loads in place of those loads, a few levels deep.
-Expr looked_through(Expr element) {
-  constexpr int kLevels = 8;
-  constexpr size_t kMostLoads = 16;
-  for (int level = 0; level < kLevels; ++level) {
-    const Exprs loads = find_all(element, Kind::kLoad);
-    if (loads.size() > kMostLoads) break;
-    for (const Expr load : loads) {
-      const Compute* producer = compute_of(load->value);
-      if (producer && !producer->body->has_reduce) element = inlined(element, *producer);
-    }
-  }
-  return element;
-}
-
 // Exporters spell a mask of keys with a row for each query. As a view of one row it stays in cache.
 Tensor with_rows_shared(Tensor bias) {
   if (!bias) return bias;

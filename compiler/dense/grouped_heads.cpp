@@ -14,20 +14,7 @@ using namespace ir;
 
 namespace {
 
-constexpr int kMostFormulas = 4;
 constexpr int64_t kMaxGroup = 128;
-
-// `expr` written without `variable`, by looking through the formulas that it loads; or null.
-Expr independent_of(Expr expr, Expr variable) {
-  for (int step = 0; depends_on(expr, variable); ++step) {
-    const Exprs loads = find_all(expr, Kind::kLoad);
-    const auto load = std::ranges::find_if(loads, [&](Expr x) { return depends_on(x, variable); });
-    const Compute* producer = load == loads.end() ? nullptr : compute_of((*load)->value);
-    if (step == kMostFormulas || !producer || producer->body->has_reduce) return {};
-    expr = inlined(expr, *producer);
-  }
-  return expr;
-}
 
 // One head of each `group` in a row, if those are equal; else null.
 Tensor distinct_heads(Tensor x, int64_t group) {
@@ -35,8 +22,8 @@ Tensor distinct_heads(Tensor x, int64_t group) {
   const Index variables = new_variables(shape);
   const Index index = without_unit_loops(variables);
   const Expr member = new_variable(group);
-  const Expr element = independent_of(x(with(index, 1, index[1] * group + member)), member);
-  if (!element) return {};
+  const Expr element = looked_through(x(with(index, 1, index[1] * group + member)), member);
+  if (depends_on(element, member)) return {};
   return compute(shape, x.type(),
                  [&](const Index& i) { return substitute(element, variables, i); });
 }

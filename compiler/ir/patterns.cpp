@@ -58,6 +58,22 @@ Expr inlined(Expr expr, const Compute& producer) {
   });
 }
 
+Expr looked_through(Expr expr, Expr variable) {
+  constexpr int kLevels = 8;
+  constexpr size_t kMostLoads = 16;
+  for (int level = 0; level < kLevels; ++level) {
+    const Exprs loads = find_all(expr, Kind::kLoad);
+    if (loads.size() > kMostLoads) break;
+    for (const Expr load : loads) {
+      const Compute* producer = compute_of(load->value);
+      if (producer && !producer->body->has_reduce && (!variable || depends_on(load, variable))) {
+        expr = inlined(expr, *producer);
+      }
+    }
+  }
+  return expr;
+}
+
 Expr stride_of(Expr offset, Expr variable) {
   if (!depends_on(offset, variable)) return 0;
   // A position that was loaded, such as a gathered row, has no polynomial form.

@@ -25,6 +25,10 @@ size_t level_of(Expr expr, const Index& loops);
 // `expr` with the producer's body in place of each load of its result.
 Expr inlined(Expr expr, const Compute& producer);
 
+// `expr` with the formulas of what it loads in place of those loads, a few levels deep. Given a
+// variable, it opens only the loads that depend on it.
+Expr looked_through(Expr expr, Expr variable = {});
+
 // How far `offset` moves when `variable` grows by 1; null unless that is the same everywhere.
 Expr stride_of(Expr offset, Expr variable);
 bool is_contiguous(Expr offset, Expr variable);  // whether that is 1
