@@ -71,9 +71,7 @@ def measure(
         note(f"timing {name}")
         runtimes = {"onnxc": product.program} | ({} if name in suites.SCALING else peers)
         tolerance = suites.tolerance_for(name, arguments.precision)
-        results = {
-            n: timing.compare(runtimes, case, n, tolerance, settings) for n in arguments.threads
-        }
+        results = timing.compare(runtimes, case, arguments.threads, tolerance, settings)
         rows.append(report.Row(name, product, results))
         threads = min(arguments.threads)
         if name in suites.SUITES["workloads"] and "workloads" in arguments.names:
@@ -83,7 +81,8 @@ def measure(
                 )
         if name in suites.SCALING:
             rotated = replace(settings, copies=suites.copies_for_equal_memory(name))
-            rows[-1].rotated = timing.compare(runtimes, case, threads, tolerance, rotated)["onnxc"]
+            timed = timing.compare(runtimes, case, [threads], tolerance, rotated)
+            rows[-1].rotated = timed[threads]["onnxc"]
         for runtime, result in results[arguments.threads[0]].items():
             if isinstance(result, timing.Unfit):
                 note(f"  not timed on {runtime}: {str(result)[:200]}")

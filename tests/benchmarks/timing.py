@@ -1,5 +1,6 @@
 """Checks each runtime's results on one model, then times the runtimes in alternation."""
 
+import itertools
 import re
 import signal
 import statistics
@@ -115,20 +116,25 @@ def median_start(program: Path, case: Path, threads: int, settings: Settings) ->
 
 
 def compare(
-    programs: dict[str, Path], case: Path, threads: int, tolerance: float, settings: Settings
-) -> dict[str, Measurement | Unfit]:
-    results: dict[str, Measurement | Unfit] = {}
+    programs: dict[str, Path],
+    case: Path,
+    thread_counts: list[int],
+    tolerance: float,
+    settings: Settings,
+) -> dict[int, dict[str, Measurement | Unfit]]:
+    """Thread counts take turns too, so that a drift in the machine's speed favours none."""
+    results: dict[int, dict[str, Measurement | Unfit]] = {count: {} for count in thread_counts}
     runners = []
     with ExitStack() as stack:
-        for name, program in programs.items():
+        for threads, (name, program) in itertools.product(thread_counts, programs.items()):
             try:
                 runner = Runner(program, case, threads, settings, stack)
                 if not runner.measurement.error <= tolerance:
                     raise Unfit(f"the relative L2 error is {runner.measurement.error:.2g}")
                 runners.append(runner)
-                results[name] = runner.measurement
+                results[threads][name] = runner.measurement
             except Unfit as reason:
-                results[name] = reason
+                results[threads][name] = reason
         for _ in range(settings.rounds):
             for runner in runners:
                 runner.take_turn(settings.seconds_per_round)
