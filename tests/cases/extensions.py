@@ -1,7 +1,7 @@
 """Operators outside the standard, against onnxruntime, which defines them."""
 
 import numpy as np
-from onnx import helper
+from onnx import TensorProto, helper
 
 from tests.cases.harness import Case, cases, parse, random_bytes, uniform
 from tests.models.reference import with_reference
@@ -122,6 +122,42 @@ def quantized_weights(rng):
         nibbles=random_bytes(rng, np.uint8, 6, 3, 8),
         sb=scales(rng, 18),
         zb=random_bytes(rng, np.uint8, 12),
+    )
+
+
+@cases
+def quantized_embeddings(rng):
+    def gather(name, attributes, data, *rest):
+        return f"{name} = ms.GatherBlockQuantized<{attributes}>({data}, ids, {', '.join(rest)})"
+
+    nodes = [
+        gather("plain", "block_size=16", "bytes", "three"),
+        gather("shifted", "block_size=16", "bytes", "three", "zeros"),
+        gather("whole", "bits=8, block_size=16", "bytes", "two", "zeros"),
+        gather("crumbs", "bits=2, block_size=16, quantize_axis=-1", "bytes", "six", "zeros"),
+        gather("signed", "block_size=16", "nibbles", "two", "zero_nibbles"),
+        gather("columns", "block_size=16, gather_axis=1, quantize_axis=0", "nibbles", "by_column"),
+        gather("halves", "block_size=0", "eights", "single"),
+    ]
+    int4, float8 = map(
+        helper.tensor_dtype_to_np_dtype, [TensorProto.INT4, TensorProto.FLOAT8E4M3FN]
+    )
+    yield extension_case(
+        "quantized_embeddings",
+        "int64[n, s] ids",
+        nodes,
+        [[rng.integers(-9, 9, size)] for size in ((2, 5), (1, 1))]
+        + [[np.array([[30, -30, 8, 2**62]])]],
+        bytes=random_bytes(rng, np.uint8, 9, 24),
+        zeros=random_bytes(rng, np.uint8, 9, 2),
+        nibbles=rng.integers(-8, 8, (9, 21)).astype(int4),
+        zero_nibbles=rng.integers(-8, 8, (9, 2)).astype(int4),
+        eights=uniform(rng, 9, 5).astype(float8),
+        two=scales(rng, 9, 2),
+        three=scales(rng, 9, 3),
+        six=scales(rng, 9, 6),
+        by_column=scales(rng, 1, 21),
+        single=np.float16([[0.3]]),
     )
 
 
