@@ -384,9 +384,11 @@ class ExecuteWriter {
     copy_to_arguments(copied, &CarriedValue::initial);
     const std::string key = region_key(planner::RegionContents(loop.body), arguments);
     const std::string limit = printer_.print(loop.trip_limit);
-    const auto braces = body_.open(text("device.repeat_while({}, {}, {}, [&]", key, limit,
-                                        names_.tensor(loop.condition->value)),
-                                   "});");
+    const Compute* fixed = compute_of(loop.condition->value);
+    const std::string condition =
+        fixed != nullptr && proven(fixed->body) ? "nullptr" : names_.tensor(loop.condition->value);
+    const auto braces =
+        body_.open(text("device.repeat_while({}, {}, {}, [&]", key, limit, condition), "});");
     const ExprPrinter::NameScope scope(printer_);
     const Expr outer_trip = std::exchange(trip_, 1);
     write(loop.body, [&] { copy_to_arguments(copied, &CarriedValue::next); });

@@ -1,6 +1,7 @@
 """Placement, and how a CUDA model uses the GPU from run to run."""
 
 import os
+import re
 import subprocess
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
+from tests.cases import decoding_loops
 from tests.cases.harness import parse
 from tests.command import HAS_GPU
 from tests.package.tools import tidy
@@ -112,6 +114,28 @@ GRAPHS = {
             again = Less(highest, hundred)
         }>
     }""",
+    "attends_until_large": """(float[n, 256] x, float step) => (float[n, 256] y, float[t] tops) {
+        rows = Unsqueeze(x, zeros)
+        none = Constant<value=float[1, 4, 0, 64] {}>()
+        last, keys, values, tops = Loop("", yes, rows, none, none) <body = trip
+                (int64 i, bool go, sum, k, v) => (again, total, more_k, more_v, highest) {
+            blank = Sub(sum, sum)
+            nothing, more_k, more_v = Attention<q_num_heads=4, kv_num_heads=4>
+                (sum, sum, blank, "", k, v)
+            same = Add(sum, nothing)
+            total = Add(same, step)
+            highest = ReduceMax<keepdims=0>(total)
+            again = Less(highest, hundred)
+        }>
+        y = Squeeze(last, zeros)
+    }""",
+    "counts_and_attends": """(float[1, 1, 256] x, int64 trips) => (float[1, 4, t, 64] keys) {
+        none = Constant<value=float[1, 4, 0, 64] {}>()
+        last, keys, values = Loop(trips, "", x, none, none) <body = trip (int64 i, bool go, h, k, v)
+                => (go, next, more_k, more_v) {
+            next, more_k, more_v = Attention<q_num_heads=4, kv_num_heads=4>(h, h, h, "", k, v)
+        }>
+    }""",
     "open_maps": """(seq(float[?, 256]) rows) => (seq(float[?, 256]) y) {
         y = SequenceMap(rows) <body = each (row) => (out) {
             same = MatMul(row, identity)
@@ -134,7 +158,7 @@ GRAPHS = {
 def save(name: str, folder: Path) -> Path:
     constants = {"zeros": [0], "zero": 0, "one": 1, "yes": np.bool_(True)}
     constants |= {"hundred": np.float32(100), "identity": np.eye(256, dtype=np.float32)}
-    onnx.save(parse(21, f"{name} {GRAPHS[name]}", **constants), folder / f"{name}.onnx")
+    onnx.save(parse(23, f"{name} {GRAPHS[name]}", **constants), folder / f"{name}.onnx")
     return folder / f"{name}.onnx"
 
 
@@ -185,6 +209,22 @@ def test_like_shaped_elements_are_mapped_together(onnxc, tmp_path, name):
     assert "for (" not in source.split("void execute")[1]
 
 
+@pytest.mark.parametrize("name", decoding_loops.DECODERS)
+def test_caches_grow_in_place(onnxc, tmp_path, name):
+    """Each trip writes its own keys and values, and nothing else as large as a cache."""
+    decoder = decoding_loops.DECODERS[name]
+    onnx.save(decoder.case(name, np.random.default_rng(0)).model, tmp_path / "model.onnx")
+    ir = onnxc("inspect", tmp_path / "model.onnx", "--target", "cuda", "--dump-ir").stderr
+    trip = (
+        ir.split("== place regions")[1]
+        .split("== place")[0]
+        .split("loop trip")[-1]
+        .split("carry")[0]
+    )
+    writes = re.findall(rf"\[.*done.*, {decoder.head_width}\] = (\w*)", trip)
+    assert writes == ["scatter"] * 2 * decoding_loops.LAYERS
+
+
 def test_independent_kernels_run_side_by_side(onnxc, tmp_path):
     assert source_of(onnxc, "branches", tmp_path).count("device.alongside(") == 1
 
@@ -194,7 +234,8 @@ def test_graphs_streams_loops_and_faults(onnxc, tmp_path):
         pytest.skip("built without CUDA")
     names = ["gathers", "steered", "branches", "counted_loop", "small_loop", "until_large"]
     names += ["multiplies_until_large", "branch_on_data", "product_on_data"]
-    names += ["collects_until_large", "grows_until_large", "open_maps"]
+    names += ["collects_until_large", "grows_until_large", "attends_until_large", "open_maps"]
+    names += ["counts_and_attends"]
     for name in names:
         source_of(onnxc, name, tmp_path)
     (tmp_path / "models.cu").write_text("".join(f'#include "{name}.cu"\n' for name in names))

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from tests.cases import harness
+from tests.cases import decoding_loops, harness
 from tests.cases.formulas import softmax
 
 HALF = np.float16
@@ -47,6 +47,15 @@ def test_layers_are_rounded_once(onnxc, block):
 def test_layers_keep_the_accuracy_of_their_type(onnxc, target, block):
     """A GPU stores each layer's result in float16."""
     assert onnxc.verify(block, "--rel-l2", 2**-11, "--target", target).passed == 1
+
+
+def test_a_cache_stays_in_its_type(onnxc, target, tmp_path):
+    decoder = decoding_loops.Decoder(spelled_out=True, dtype=HALF)
+    case = decoder.case("decoder", np.random.default_rng(0), (1, 0, 70), (3, 130, 3))
+    folder = harness.write(case, tmp_path)
+    assert onnxc.verify(folder, "--rel-l2", 2**-9, "--target", target).passed == 1
+    onnxc("compile", folder / "model.onnx", "-o", tmp_path / "decoder.cu")
+    assert "attend<onnxc::Float16>" in (tmp_path / "decoder.cu").read_text()
 
 
 def test_other_roundings_stay(onnxc, target, tmp_path):

@@ -15,6 +15,7 @@ constexpr const char* kHeader = "products";
 constexpr int64_t kChunkBytes = 16;
 constexpr int64_t kMaxGroups = 65535;
 constexpr int64_t kMaxHeadWidth = 128;
+constexpr int64_t kFewQueries = 16;
 
 // Up to these, a thread per result is done before a tiled kernel has got going.
 constexpr double kTinyWork = 1 << 17;
@@ -135,7 +136,12 @@ class Selector {
     if (result->type == kFloat64 || !proven(max(q.dim(3), v.dim(3)) <= kMaxHeadWidth)) {
       return expand(attention);
     }
-    const Format format = precisions_.format_of({q, k, v}, {}, result);
+    Format format = precisions_.format_of({q, k, v}, {}, result);
+    // A few queries read a cache once, which costs less than narrowing it.
+    if (format.storage != kFloat32 && proven(q.dim(2) <= kFewQueries) && q.dim(2) != k.dim(2) &&
+        is_stored_as(kFloat32, k) && is_stored_as(kFloat32, v)) {
+      format = {kFloat32, true};
+    }
     const Tensors operands = {stored(format, q), stored(format, k), stored(format, v)};
     const Tensor mask = with_rows_shared(bias);
     CallBuilder call(kHeader, "attend", {format.storage});

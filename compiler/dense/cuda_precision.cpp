@@ -29,7 +29,7 @@ Expr source_of(Expr load) {
 }
 
 bool is_exact_in(Type type, Tensor tensor) {
-  if (!tensor || source_of(tensor(new_variables(tensor.shape()))).type() == type) return true;
+  if (!tensor || is_stored_as(type, tensor)) return true;
   const Constant* constant = constant_of(tensor);
   return constant && std::ranges::all_of(constant->elements<float>(), [&](float element) {
            return convert({.type = kFloat32, .real = element}, type).real == element;
@@ -78,6 +78,10 @@ Format PrecisionChooser::format_of(const Tensors& factors, const Tensors& terms,
   if (precision_ == Precision::kFp16) return {kFloat16, false};
   if (precision_ == Precision::kBf16) return {kBFloat16, false};
   return {kFloat32, precision_ == Precision::kTf32};
+}
+
+bool is_stored_as(Type type, Tensor tensor) {
+  return source_of(tensor(new_variables(tensor.shape()))).type() == type;
 }
 
 Tensor PrecisionChooser::stored_as(Type type, Tensor tensor) {

@@ -32,4 +32,7 @@ class PrecisionChooser {
   std::map<std::tuple<const ir::Block*, const ir::Value*, ir::Type>, ir::Tensor> conversions_;
 };
 
+// Whether the memory behind any views and widening has this type.
+bool is_stored_as(ir::Type type, ir::Tensor tensor);
+
 }  // namespace onnxc::dense

@@ -19,6 +19,25 @@ constexpr int kMaxSteps = 8;
 // Added to any score that occurs, a fill this low gives the fill again.
 constexpr double kSwampingFill = -1e30;
 
+// Exporters scale both q and k, which would copy a cache. Takes such a factor out of `tensor`.
+double take_scale(Tensor& tensor) {
+  const Index variables = new_variables(tensor.shape());
+  Expr element = tensor(without_unit_loops(variables));
+  for (int step = 0; step < kMaxSteps && element->kind == Kind::kLoad; ++step) {
+    const Compute* producer = element->value->foldable ? nullptr : compute_of(element->value);
+    if (!producer) break;
+    element = inlined(element, *producer);
+  }
+  if (!is_apply(element, kMul)) return 1;
+  const size_t constant = element->operands[0].is_constant() ? 0 : 1;
+  const double factor = element->operands[constant].as_real().value_or(0);
+  const Expr rest = element->operands[1 - constant];
+  if (!std::isnormal(factor) || rest->has_reduce) return 1;
+  tensor = compute(tensor.shape(), tensor.type(),
+                   [&](const Index& i) { return substitute(rest, variables, i); });
+  return factor;
+}
+
 // Works backward from the product of weights and values.
 class AttentionFinder {
  public:
@@ -97,7 +116,7 @@ class AttentionFinder {
     if (a.dim(2) != shape_[2] || b.dim(3) != shape_[3]) return std::nullopt;
     attention_.q = reshape(a, with(shape_, 3, a.dim(3)));
     attention_.k = transpose(reshape(b, with(shape_, 2, b.dim(2))), {0, 1, 3, 2});
-    return Scores{};
+    return Scores{take_scale(attention_.q) * take_scale(attention_.k)};
   }
 
   std::optional<Scores> read(Expr expr, int steps) {

@@ -1,5 +1,6 @@
 #include "compiler/frontend/carried.h"
 
+#include <algorithm>
 #include <utility>
 
 #include "compiler/frontend/merge.h"
@@ -38,9 +39,10 @@ Shape invariant_sizes(Shape sizes, Expr loop_index) {
 Carried::Carried(Operand initial)
     : initial_(std::move(initial)),
       as_scalars_(travels_as_scalars(initial_.tensor)),
-      sizes_(element_shape(initial_.tensor)) {}
+      sizes_(element_shape(initial_.tensor)),
+      growth_(initial_.tensor.rank()) {}
 
-Operand Carried::enter() {
+Operand Carried::enter(Expr loop_index) {
   if (passage_ == Passage::kUnchanged) return argument_ = initial_;
   const Tensor like = initial_.tensor;
   argument_ = {.present = presence_varies_ ? new_symbol(kBool, "present") : initial_.present,
@@ -54,8 +56,10 @@ Operand Carried::enter() {
     return argument_;
   }
   std::optional<Shape> shape = sizes_;
-  if (!like->is_sequence) {
-    for (Expr& size : *shape) size = exists(size) ? size : new_size("size");
+  for (int axis = 0; !like->is_sequence && axis < like.rank(); ++axis) {
+    if (exists((*sizes_)[axis])) continue;
+    (*shape)[axis] =
+        exists(growth_[axis]) ? like.dim(axis) + loop_index * growth_[axis] : new_size("size");
   }
   argument_.tensor = new_value_like(like, shape);
   return argument_;
@@ -71,7 +75,8 @@ bool Carried::adapt_to(const Operand& next, Expr loop_index) {
   if (passage_ == Passage::kUnchanged) return false;
   const bool presence_changed = adapt_presence(next);
   if (is_absent(next)) return presence_changed;
-  return (initial->is_sequence ? adapt_sequence(next, loop_index) : adapt_tensor(next)) ||
+  return (initial->is_sequence ? adapt_sequence(next, loop_index)
+                               : adapt_tensor(next, loop_index)) ||
          presence_changed;
 }
 
@@ -107,7 +112,7 @@ bool Carried::adapt_sequence(const Operand& next, Expr loop_index) {
   return true;
 }
 
-bool Carried::adapt_tensor(const Operand& next) {
+bool Carried::adapt_tensor(const Operand& next, Expr loop_index) {
   if (next.tensor.rank() != initial_.tensor.rank()) {
     if (!is_absent(initial_) || std::exchange(took_rank_of_next_, true)) {
       refuse("a carried value has rank {} after the first trip, but the next gives it rank {}",
@@ -115,13 +120,30 @@ bool Carried::adapt_tensor(const Operand& next) {
     }
     initial_ = absent_like(next.tensor);
     sizes_ = initial_.tensor.shape();
+    growth_ = Exprs(sizes_->size());
     as_scalars_ = false;
     return true;
   }
-  const bool sizes_changed = forget_sizes_unlike(next.tensor.shape());
+  const bool growth_changed = adapt_growth(next.tensor.shape(), loop_index);
+  const bool sizes_changed = forget_sizes_unlike(next.tensor.shape()) || growth_changed;
   if (!as_scalars_ || (!sizes_changed && travels_as_scalars(next.tensor))) return sizes_changed;
   as_scalars_ = false;
   return true;
+}
+
+bool Carried::adapt_growth(const Shape& next, Expr loop_index) {
+  bool changed = false;
+  for (int axis = 0; axis < std::ssize(next); ++axis) {
+    const Expr added = next[axis] - argument_.tensor.dim(axis);
+    if (exists((*sizes_)[axis])) {
+      const bool grows = added->bounds.low >= 0 && added->bounds.high > 0;
+      if (grows && is_invariant(added, loop_index)) growth_[axis] = added;
+    } else if (exists(growth_[axis]) && growth_[axis] != added) {
+      growth_[axis] = {};
+      changed = true;
+    }
+  }
+  return changed;
 }
 
 bool Carried::forget_sizes_unlike(const Shape& next) {
@@ -135,7 +157,21 @@ bool Carried::forget_sizes_unlike(const Shape& next) {
   return changed;
 }
 
-void Carried::connect(Loop& loop, const Operand& next) {
+std::vector<bool> Carried::sizes_settle(const Operand& next, Expr loop_index) const {
+  if (passage_ == Passage::kUnchanged || next.tensor->is_sequence || is_absent(next)) return {};
+  std::vector<bool> settle;
+  for (int axis = 0; axis < next.tensor.rank(); ++axis) {
+    if (exists((*sizes_)[axis]) || exists(growth_[axis])) continue;
+    const Expr own = argument_.tensor.dim(axis);
+    const Expr size = next.tensor.dim(axis);
+    settle.push_back(
+        substitute(size, {own}, {size}) == size &&
+        is_invariant(substitute(size, {own}, {initial_.tensor.dim(axis)}), loop_index));
+  }
+  return settle;
+}
+
+void Carried::connect(Loop& loop, const Operand& next, Expr trips) {
   if (passage_ == Passage::kUnchanged) return;
   if (presence_varies_) {
     loop.scalars.push_back({argument_.present, is_present(initial_), is_present(next)});
@@ -149,12 +185,19 @@ void Carried::connect(Loop& loop, const Operand& next) {
         {element_symbols_[k], (*initial_.tensor->elements)[k], (*contents.tensor->elements)[k]});
   }
   if (as_scalars_) return;
+  result_ = new_value_like(argument, element_shape(argument));
   for (int axis = 0; !argument->is_sequence && axis < argument.rank(); ++axis) {
     if (exists((*sizes_)[axis])) continue;
-    loop.scalars.push_back(
-        {argument.dim(axis), initial_.tensor.dim(axis), contents.tensor.dim(axis)});
+    const Expr first = initial_.tensor.dim(axis);
+    if (!exists(growth_[axis])) {
+      loop.scalars.push_back({argument.dim(axis), first, contents.tensor.dim(axis)});
+      continue;
+    }
+    result_->shape[axis] = first + trips * growth_[axis];
+    if (std::ranges::count(loop.scalars, trips, &CarriedScalar::symbol) == 0) {
+      loop.scalars.push_back({trips, 0, trips + 1});
+    }
   }
-  result_ = new_value_like(argument, element_shape(argument));
   loop.values.push_back(
       {result_.value(), argument.value(), initial_.tensor.value(), contents.tensor.value()});
 }

@@ -20,10 +20,13 @@ class Carried {
   explicit Carried(Operand initial);
 
   // The value within the body, as now assumed.
-  Operand enter();
+  Operand enter(ir::Expr loop_index);
   // Returns whether the assumption had to change. Nodes that this adds belong before the loop.
   bool adapt_to(const Operand& next, ir::Expr loop_index);
-  void connect(ir::Loop& loop, const Operand& next);
+  // For each size that varies unevenly, whether it keeps what the first trip gives it.
+  std::vector<bool> sizes_settle(const Operand& next, ir::Expr loop_index) const;
+  // `trips` is to count the trips that were made.
+  void connect(ir::Loop& loop, const Operand& next, ir::Expr trips);
   // The value after the loop.
   Operand leave(const Operand& next) const;
 
@@ -33,7 +36,8 @@ class Carried {
   bool adapt_passage(const Operand& next);
   bool adapt_presence(const Operand& next);
   bool adapt_sequence(const Operand& next, ir::Expr loop_index);
-  bool adapt_tensor(const Operand& next);
+  bool adapt_tensor(const Operand& next, ir::Expr loop_index);
+  bool adapt_growth(const ir::Shape& next, ir::Expr loop_index);
   bool forget_sizes_unlike(const ir::Shape& next);
 
   Operand initial_;
@@ -43,6 +47,9 @@ class Carried {
   bool length_varies_ = false;
   bool took_rank_of_next_ = false;
   std::optional<ir::Shape> sizes_;  // null where they vary
+  // Of a tensor's sizes that vary: what every trip adds, or null. Tensors that grow in step then
+  // have the same formulas for their sizes.
+  ir::Exprs growth_;
 
   Operand argument_;
   ir::Exprs element_symbols_;

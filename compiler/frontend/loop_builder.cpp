@@ -5,7 +5,9 @@
 #include "compiler/frontend/batch_trips.h"
 #include "compiler/frontend/carried.h"
 #include "compiler/frontend/graph_importer.h"
+#include "compiler/frontend/merge.h"
 #include "compiler/frontend/sequences.h"
+#include "compiler/ir/rewrite.h"
 
 namespace onnxc::frontend {
 namespace {
@@ -27,7 +29,7 @@ std::optional<Trip> settle(Loop& loop, std::vector<Carried>& carried, Body body,
     Trip trip;
     {
       const Insertion insertion(loop.body);
-      for (Carried& value : carried) arguments.push_back(value.enter());
+      for (Carried& value : carried) arguments.push_back(value.enter(loop.index));
       trip = body(loop.index, arguments);
     }
     if (ranks_may_change && !std::ranges::equal(arguments, trip.carried, keeps_its_rank)) return {};
@@ -71,6 +73,18 @@ Tensor collect_in_sequence(Loop& loop, Tensor element) {
   return result;
 }
 
+// A random operator draws one key for the whole loop, from which a GPU can derive each trip's.
+void draw_keys_before(Loop& loop) {
+  for_each_node(loop.body, [&](Node& node) {
+    Call* call = node.as<Call>();
+    if (call == nullptr || call->kernel != "next_seed") return;
+    const Expr key = new_symbol(kUInt64, "seed");
+    const Expr own = std::exchange(call->find("seed")->exprs[0], key);
+    append(std::move(*call));
+    node.operation = Let{own, apply(Primitive::kRandomBits, key, cast(loop.index, kUInt64))};
+  });
+}
+
 // Appends the loop, and returns a sequence for each of the tensors that a trip yields.
 Operands finish(Loop loop, const Tensors& elements) {
   const bool is_counted = proven(loop.condition);
@@ -86,6 +100,7 @@ Operands finish(Loop loop, const Tensors& elements) {
       collected.push_back(fits_tensor(element) ? collect_in_tensor(loop, element)
                                                : collect_in_sequence(loop, element));
     }
+    draw_keys_before(loop);
     append(std::move(loop));
   }
   Operands sequences;
@@ -98,10 +113,8 @@ Operands finish(Loop loop, const Tensors& elements) {
 LoopResults build_trips(Expr trip_limit, Expr start, const Operands& initial, Body body,
                         bool from_first);
 
-// For a loop whose first trip changes a rank, as when a sum of vectors starts from a scalar 0.
-LoopResults peel_first_trip(Expr trip_limit, Expr start, const Operands& initial, Body body) {
-  require(start && 0 < trip_limit,
-          "it makes no trip, but its results have the ranks that the first trip gives them");
+// For a loop that is sure to make a trip.
+LoopResults peel_first_trip(Expr trip_limit, const Operands& initial, Body body) {
   const Trip first = body(0, initial);
   LoopResults results = build_trips(
       trip_limit - 1, first.go_on, first.carried,
@@ -112,6 +125,43 @@ LoopResults peel_first_trip(Expr trip_limit, Expr start, const Operands& initial
   return results;
 }
 
+// Whether some sizes settle with the first trip while others go on changing. So it is when a
+// decoder reads a whole prompt and then a token at a time, and from there on its cache grows
+// evenly.
+bool has_odd_first_trip(const Loop& loop, const std::vector<Carried>& carried, const Trip& trip) {
+  bool settles = false;
+  bool goes_on = false;
+  for (size_t k = 0; k < carried.size(); ++k) {
+    for (const bool each : carried[k].sizes_settle(trip.carried[k], loop.index)) {
+      (each ? settles : goes_on) = true;
+    }
+  }
+  return settles && goes_on;
+}
+
+// `trip` was imported for a loop with this index.
+LoopResults peel_any_first_trip(Expr trip_limit, Expr start, const Operands& initial, Body body,
+                                const Trip& trip, Expr index) {
+  const Expr makes_one = start && 0 < trip_limit;
+  if (proven(makes_one)) return peel_first_trip(trip_limit, initial, body);
+  Branch some;
+  {
+    const Insertion insertion(some.block);
+    const LoopResults results = peel_first_trip(trip_limit, initial, body);
+    some.results = results.carried;
+    std::ranges::copy(results.collected, back_inserter(some.results));
+  }
+  Branch none{.results = initial};
+  for (const Tensor element : trip.collected) {
+    const Insertion insertion(none.block);
+    none.results.push_back(
+        {empty_sequence(element.type(), invariant_sizes(element.shape(), index)).tensor});
+  }
+  const Operands results = merge(makes_one, std::move(some), std::move(none));
+  const auto first_collected = results.begin() + std::ssize(initial);
+  return {{results.begin(), first_collected}, {first_collected, results.end()}};
+}
+
 LoopResults build_trips(Expr trip_limit, Expr start, const Operands& initial, Body body,
                         bool from_first) {
   trip_limit = max(trip_limit, 0);
@@ -119,8 +169,18 @@ LoopResults build_trips(Expr trip_limit, Expr start, const Operands& initial, Bo
   Loop loop{.index = new_symbol(kInt64, "trip", {0, last_index})};
   std::vector<Carried> carried(initial.begin(), initial.end());
   const std::optional<Trip> settled = settle(loop, carried, body, from_first);
-  if (!settled) return peel_first_trip(trip_limit, start, initial, body);
+  // The first trip changes a rank, as when a sum of vectors starts from a scalar 0.
+  if (!settled) {
+    require(start && 0 < trip_limit,
+            "it makes no trip, but its results have the ranks that the first trip gives them");
+    return peel_first_trip(trip_limit, initial, body);
+  }
   const Trip& trip = *settled;
+  const auto is_optional = [](const Operand& operand) { return exists(operand.present); };
+  if (from_first && has_odd_first_trip(loop, carried, trip) &&
+      std::ranges::none_of(initial, is_optional)) {
+    return peel_any_first_trip(trip_limit, start, initial, body, trip, loop.index);
+  }
 
   if (proven(trip.go_on)) {
     loop.trip_limit = select(start, trip_limit, 0);
@@ -130,7 +190,8 @@ LoopResults build_trips(Expr trip_limit, Expr start, const Operands& initial, Bo
     loop.condition = new_symbol(kBool, "go_on");
     loop.scalars.push_back({loop.condition, start, trip.go_on});
   }
-  for (size_t k = 0; k < carried.size(); ++k) carried[k].connect(loop, trip.carried[k]);
+  const Expr trips = new_size("trips");
+  for (size_t k = 0; k < carried.size(); ++k) carried[k].connect(loop, trip.carried[k], trips);
 
   LoopResults results{.collected = finish(std::move(loop), trip.collected)};
   for (size_t k = 0; k < carried.size(); ++k) {

@@ -25,16 +25,7 @@ bool satisfies(const Exprs& strides, Contiguous contiguous) {
 void read_through_strides(Node& node, Argument& argument) {
   const Compute* view = runtime_view(argument.value);
   auto affine = view ? as_affine(offset_of(view->body), view->variables) : std::nullopt;
-  if (!affine) return;
-  // An axis of extent 1 may have any stride, and kernels do best with the dense one.
-  for (size_t axis = 0; axis < argument.shape.size(); ++axis) {
-    if (argument.shape[axis].as_integer() == 1) affine->strides[axis] = argument.exprs[axis];
-  }
-  const auto is_forward = [](Expr stride) { return stride->bounds.low >= 0; };
-  if (!satisfies(affine->strides, argument.contiguous) ||
-      !std::ranges::all_of(affine->strides, is_forward)) {
-    return;
-  }
+  if (!affine || !fit_strides(affine->strides, argument)) return;
   add_origins(node, *argument.value->producer);
   argument.value = view->body->value;
   argument.offset = affine->base;
@@ -72,6 +63,15 @@ void alias_if_contiguous(Node& node) {
 }
 
 }  // namespace
+
+bool fit_strides(Exprs& strides, const Argument& operand) {
+  // An axis of extent 1 may have any stride, and kernels do best with the dense one.
+  for (size_t axis = 0; axis < operand.shape.size(); ++axis) {
+    if (operand.shape[axis].as_integer() == 1) strides[axis] = operand.exprs[axis];
+  }
+  const auto is_forward = [](Expr stride) { return stride->bounds.low >= 0; };
+  return satisfies(strides, operand.contiguous) && std::ranges::all_of(strides, is_forward);
+}
 
 void bind_operands(Program& program) {
   replace_nodes(program.body, [](Node& node) {

@@ -20,6 +20,8 @@ void hoist_invariants(ir::Program& program);
 
 // Kernels read views in place, through strides or as aliases.
 void bind_operands(ir::Program& program);
+// Whether a kernel can take these strides for an operand that is now dense. May adjust them.
+bool fit_strides(ir::Exprs& strides, const ir::Argument& operand);
 
 // Writes producers into their consumers, where that saves more than it repeats.
 void fuse(ir::Program& program);

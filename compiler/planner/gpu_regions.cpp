@@ -27,11 +27,9 @@ Expr within_bounds_of(Expr symbol, Expr value) {
 // Makes a strided operand dense, for when the host cannot work out its address.
 Node& copy_operand(Argument& operand) {
   const Index variables = new_variables(operand.shape);
-  const Index index = without_unit_loops(variables);
-  Expr offset = std::exchange(operand.offset, 0);
-  for (size_t k = 0; k < index.size(); ++k) offset = offset + index[k] * operand.exprs[k];
-  const Expr element = load_flat(operand.value, offset);
+  const Expr element = element_of(operand, without_unit_loops(variables));
   operand.value = Program::current().new_value(element.type(), operand.shape);
+  operand.offset = 0;
   operand.exprs = dense_strides(operand.shape);
   return *append(Compute{operand.value, variables, element});
 }
@@ -40,6 +38,13 @@ Node& copy_operand(Argument& operand) {
 void for_each_extent(Node& node, FunctionRef<void(Expr)> visit) {
   for_each_expr(node, [&](Expr expr) {
     for (const Expr variable : find_all(expr, Kind::kVariable)) visit(extent_of(variable));
+  });
+}
+
+// Whether a region is a stage of decoding, whose many short kernels outrun the host's launches.
+bool decodes(const RegionContents& contents) {
+  return std::ranges::any_of(contents.nodes, [](const Node* node) {
+    return node->as<Call>() != nullptr && node->as<Call>()->find("valid_keys") != nullptr;
   });
 }
 
@@ -153,7 +158,9 @@ class RegionMover {
     }
     if (!waits_for_gpu(contents, from_gpu)) {
       // The host would have to wait for scalars that it can work out by itself.
-      return is_small && !yields_scalars ? Way::kOneKernel : Way::kHost;
+      if (yields_scalars) return Way::kHost;
+      if (is_small) return Way::kOneKernel;
+      return decodes(contents) && can_steer(contents) ? Way::kSteeredByGpu : Way::kHost;
     }
     if (branch != nullptr ? is_small : can_be_one) return Way::kOneKernel;
     if (can_steer(contents)) return Way::kSteeredByGpu;
@@ -272,6 +279,10 @@ class RegionMover {
     if (is_gpu_data(loop.trip_limit)) {
       const Expr limit = std::exchange(loop.trip_limit, int64_t{INT64_MAX});
       loop.condition = loop.condition && loop.index < limit;
+    }
+    if (proven(loop.condition)) {
+      loop.condition = load(stored_scalar(loop.condition), {});
+      return;
     }
     if (std::ranges::count(loop.scalars, loop.condition, &CarriedScalar::symbol) > 0) return;
     const auto condition_at = [&](Expr CarriedScalar::* moment) {

@@ -4,7 +4,8 @@
 
 #include "compiler/ir/patterns.h"
 #include "compiler/ir/tensor_ops.h"
-#include "compiler/planner/padding.h"
+#include "compiler/planner/appends.h"
+#include "compiler/planner/padded_products.h"
 #include "compiler/planner/region_traits.h"
 
 namespace onnxc::planner {
@@ -41,29 +42,6 @@ Value* resized(Tensor tensor, const Shape& shape) {
   return output;
 }
 
-// With room to grow, a concatenation onto the end of a carried tensor is an update of it.
-void write_only_the_added_part(const CarriedValue& carried) {
-  const Compute* join = compute_of(carried.next);
-  if (join == nullptr || join->body->kind != Kind::kSelect) return;
-  const Shape& old = carried.argument->shape;
-  const Index index = without_unit_loops(join->variables);
-  for (int axis = 0; axis < std::ssize(old); ++axis) {
-    const Expr added = carried.next->shape[axis] - old[axis];
-    if (with(carried.next->shape, axis, old[axis]) != old || added->bounds.low < 0 ||
-        join->body->operands[0] != (index[axis] < old[axis]) ||
-        join->body->operands[1] != load(carried.argument, index)) {
-      continue;
-    }
-    const Index variables = new_variables(with(old, axis, added));
-    Index target = without_unit_loops(variables);
-    target[axis] = old[axis] + target[axis];
-    const Expr update = substitute(join->body->operands[2], join->variables, target);
-    carried.next->producer->operation =
-        Scatter{carried.next, carried.argument, variables, boolean(true), target, update};
-    return;
-  }
-}
-
 class Stager {
  public:
   explicit Stager(Node& node) : node_(node), loop_(*node.as<Loop>()), contents_(node) {
@@ -88,14 +66,17 @@ class Stager {
     if (appends_.empty() && checks_.empty() && !grows()) return false;
     const auto is_gpu_data = [&](Expr expr) { return loads_gpu_data(expr, belongs_on_host); };
     if (!waits_for_gpu(contents_, is_gpu_data)) {
-      return !grows() && proven(loop_.condition) && steps_.size() == loop_.scalars.size() &&
-             fits_one_kernel(contents_) && has_small_steps(contents_);
+      if (!proven(loop_.condition) || steps_.size() != loop_.scalars.size()) return false;
+      if (!grows()) return fits_one_kernel(contents_) && has_small_steps(contents_);
+      if (!has_cache()) return false;
     }
     std::unordered_map<Expr, Expr> bounded = {{loop_.index, new_size("any")}};
     for (const auto& [symbol, step] : steps_) bounded[symbol] = bounded[loop_.index];
-    return (!grows() || Padding(contents_, bounded).is_possible()) &&
-           (fits_one_kernel(contents_) ||
-            is_queued_alike(contents_, GpuScalars(contents_, is_gpu_data)));
+    if (grows() && !Padding(contents_, bounded).is_possible()) return false;
+    RegionContents unpadded = contents_;
+    std::erase_if(unpadded.nodes, [&](Node* x) { return is_growing_product(*x, contents_); });
+    return fits_one_kernel(contents_) ||
+           is_queued_alike(unpadded, GpuScalars(contents_, is_gpu_data));
   }
 
   // The new loop takes over the symbols and results of the old one, which then makes one stage.
@@ -190,6 +171,8 @@ class Stager {
     });
   }
 
+  Expr growth_of(Expr size) const { return max(after(1, size) - after(0, size), 0); }
+
   // A stage ends before a trip that would fail a check, and the host fails if the loop goes on.
   Expr count_valid_trips(Expr trips) const {
     if (checks_.empty()) return trips;
@@ -209,6 +192,20 @@ class Stager {
     return !has_steady_tensors(contents_, [&](Expr size) { return contents_.varies(size); });
   }
 
+  // Whether products of a steady number of rows read what grows. Copying that on every trip would
+  // cost more than they do, whereas more rows would make padding the greater cost.
+  bool has_cache() const {
+    bool found = false;
+    for (const Node* node : contents_.nodes) {
+      if (!is_growing_product(*node, contents_)) continue;
+      Shape rows = results_of(*node).front()->shape;
+      rows.pop_back();
+      if (contents_.any_varies(rows)) return false;
+      found = true;
+    }
+    return found;
+  }
+
   Expr trips_per_stage() const {
     Expr row_bytes = 1;
     for (const Append& each : appends_) {
@@ -220,7 +217,7 @@ class Stager {
     for (const CarriedValue& carried : loop_.values) {
       if (carried.next->is_sequence || !contents_.any_varies(carried.argument->shape)) continue;
       Shape added = carried.argument->shape;
-      for (Expr& size : added) size = steps_.contains(size) ? steps_.at(size) : size;
+      for (Expr& size : added) size = contents_.varies(size) ? growth_of(size) : size;
       growth_bytes = growth_bytes + product(added) * size_of(carried.argument->type);
     }
     const Expr first = clamp(floor_div(kFirstStageGrowthBytes, growth_bytes), 1, kFirstStageTrips);
@@ -249,7 +246,11 @@ class Stager {
     }
     const auto rename = [&](Expr& expr) { expr = substitute(expr, old, fresh); };
     const RegionContents contents(node_);
-    for (Node* node : contents.nodes) for_each_expr(*node, rename);
+    for (Node* node : contents.nodes) {
+      for_each_expr(*node, rename);
+      if (node->as<Call>() == nullptr) continue;
+      for (Argument& each : node->as<Call>()->arguments) std::ranges::for_each(each.shape, rename);
+    }
     for (Value* tensor : contents.own_tensors) {
       std::ranges::for_each(tensor->shape, rename);
       if (tensor->elements) std::ranges::for_each(*tensor->elements, rename);
@@ -290,8 +291,10 @@ class Stager {
     for (CarriedValue& carried : loop_.values) {
       if (contents.any_varies(carried.argument->shape)) growing.push_back(&carried);
     }
-    for (const CarriedValue* carried : growing) write_only_the_added_part(*carried);
-    Padding(contents, largest).apply();
+    for (CarriedValue* carried : growing) append_in_place(loop_.body, *carried);
+    Padding padding(contents, largest);
+    pad_products(loop_.body, padding);
+    padding.apply();
     for (CarriedValue* carried : growing) {
       carried->result->shape = carried->argument->shape = carried->next->shape;
       carried->initial = resized(carried->initial, carried->next->shape);

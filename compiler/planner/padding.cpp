@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "compiler/ir/patterns.h"
+#include "compiler/planner/padded_products.h"
 #include "compiler/planner/transfers.h"
 
 namespace onnxc::planner {
@@ -21,7 +22,9 @@ Expr masked(Expr term, Expr keeps) {
 }  // namespace
 
 Padding::Padding(const RegionContents& contents, std::unordered_map<Expr, Expr> largest)
-    : contents_(contents), largest_(std::move(largest)) {
+    : contents_(contents),
+      loop_(*contents.nodes.front()->as<Loop>()),
+      largest_(std::move(largest)) {
   for (const Node* node : contents.nodes) {
     if (const Let* let = node->as<Let>()) largest_[let->symbol] = ceiling(let->value);
   }
@@ -63,23 +66,33 @@ Shape Padding::padded(Shape shape) const {
   return shape;
 }
 
+Shape Padding::room_of(const Value* tensor) const {
+  const auto carried = std::ranges::find(loop_.values, tensor, &CarriedValue::argument);
+  return padded((carried == loop_.values.end() ? tensor : carried->next)->shape);
+}
+
 bool Padding::is_possible() const {
   bool holds = true;
   const auto look_at = [&](Expr size) {
     if (contents_.varies(size) && !ceiling(size)) holds = false;
   };
   for (const Value* tensor : contents_.own_tensors) std::ranges::for_each(tensor->shape, look_at);
-  const Loop& loop = *contents_.nodes.front()->as<Loop>();
   for (Node* node : contents_.nodes) {
     for_each_expr(*node, [&](Expr expr) {
       for (const Expr variable : find_all(expr, Kind::kVariable)) look_at(extent_of(variable));
     });
+    if (is_growing_product(*node, contents_)) {
+      for (const Argument& argument : node->as<Call>()->arguments) {
+        std::ranges::for_each(argument.shape, look_at);
+      }
+      continue;
+    }
     if (node->as<Alias>() != nullptr) continue;
-    // A runtime kernel takes its tensors to be dense. And an argument is padded as its next value
-    // is, unlike other tensors of its shape.
+    // Any other runtime kernel takes its tensors to be dense. And an argument is padded as its next
+    // value is, unlike other tensors of its shape.
     const bool is_call = node->as<Call>() != nullptr;
     const auto look_at_layout = [&](const Value* value) {
-      const bool is_argument = std::ranges::count(loop.values, value, &CarriedValue::argument) > 0;
+      const bool is_argument = std::ranges::count(loop_.values, value, &CarriedValue::argument) > 0;
       if ((is_call || is_argument) && !value->is_sequence && contents_.any_varies(value->shape))
         holds = false;
     };
@@ -137,17 +150,30 @@ Expr Padding::with_padded_reads(Expr expr) const {
   });
 }
 
+bool Padding::keeps_layout(const Alias& alias) const {
+  const auto& [output, source, offset] = alias;
+  if (!contents_.any_varies(source->shape) && !contents_.any_varies(output->shape)) return true;
+  const auto squeezed = [](Shape shape) {
+    std::erase(shape, Expr(1));
+    return shape;
+  };
+  return offset.as_integer() == 0 && squeezed(source->shape) == squeezed(output->shape) &&
+         room_of(source) == padded(source->shape);
+}
+
 void Padding::pad(Node& node) const {
-  if (const Alias* alias = node.as<Alias>()) {
-    if (contents_.any_varies(alias->source->shape) || contents_.any_varies(alias->output->shape)) {
-      node.operation = copy_in_place_of(*alias);
-    }
+  if (const Alias* alias = node.as<Alias>(); alias != nullptr && !keeps_layout(*alias)) {
+    node.operation = copy_in_place_of(*alias);
   }
   for_each_expr(node, [&](Expr& expr) { expr = with_padded_reads(expr); });
   if (Compute* compute = node.as<Compute>()) {
     const Loops loops = padded_loops(compute->variables);
-    compute->body = select(loops.is_valid, element_at(*compute, loops.positions),
-                           cast(Expr(0), compute->output->type));
+    const Type type = compute->output->type;
+    Expr element = element_at(*compute, loops.positions);
+    if (zero_filled_.contains(compute->output)) {
+      element = cast(masked(widen(element), loops.is_within), type);
+    }
+    compute->body = select(loops.is_valid, element, cast(Expr(0), type));
     compute->variables = loops.variables;
   } else if (Scatter* scatter = node.as<Scatter>()) {
     const Index old = std::exchange(scatter->variables, {});
@@ -159,8 +185,9 @@ void Padding::pad(Node& node) const {
 }
 
 void Padding::apply() const {
-  for (Node* node : contents_.nodes) pad(*node);
-  for (Value* tensor : contents_.own_tensors) {
+  const RegionContents present(*contents_.nodes.front());
+  for (Node* node : present.nodes) pad(*node);
+  for (Value* tensor : present.own_tensors) {
     if (!contents_.any_varies(tensor->shape)) continue;
     tensor->shape = padded(tensor->shape);
     tensor->elements.reset();

@@ -7,6 +7,7 @@
 #include "compiler/ir/rewrite.h"
 #include "compiler/planner/gpu_regions.h"
 #include "compiler/planner/loop_stages.h"
+#include "compiler/planner/sequence_reads.h"
 #include "compiler/planner/transfers.h"
 
 namespace onnxc::planner {
@@ -210,7 +211,9 @@ bool has_strings(const Node& node) {
 
 void stage_loops(Program& program) {
   const HostValues host_values(program);
-  split_loops_into_stages(program, [&](Value* value) { return host_values.is_on_host(value); });
+  const auto belongs_on_host = [&](Value* value) { return host_values.is_on_host(value); };
+  stack_sequences_for_loops(program.body, belongs_on_host);
+  split_loops_into_stages(program, belongs_on_host);
 }
 
 void place_regions(Program& program) {

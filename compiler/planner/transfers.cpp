@@ -232,6 +232,24 @@ Compute copy_in_place_of(const Alias& alias) {
   return {alias.output, variables, load_flat(alias.source, alias.offset + position)};
 }
 
+Index position_of(Expr load) {
+  return load->flat ? unflatten(load->operands[0], load->value->shape) : load->operands;
+}
+
+Expr element_of(const Argument& operand, const Index& index) {
+  Expr offset = operand.offset;
+  for (size_t k = 0; k < index.size(); ++k) offset = offset + index[k] * operand.exprs[k];
+  return load_flat(operand.value, offset);
+}
+
+void read_storage(Argument& operand) {
+  while (operand.value != storage_of(operand.value)) {
+    const Alias& alias = *operand.value->producer->as<Alias>();
+    operand.value = alias.source;
+    operand.offset = operand.offset + alias.offset;
+  }
+}
+
 bool is_small(const Value& value) {
   if (value.is_sequence) return false;
   const std::optional<int64_t> count = product(value.shape).as_integer();

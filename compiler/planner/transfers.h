@@ -13,6 +13,15 @@ ir::Value* stored_scalar(ir::Expr expr);
 // Computes the same tensor, for when the host cannot work out its address.
 ir::Compute copy_in_place_of(const ir::Alias& alias);
 
+// The position of the element that a load reads.
+ir::Index position_of(ir::Expr load);
+
+// A strided operand's element.
+ir::Expr element_of(const ir::Argument& operand, const ir::Index& index);
+
+// Points a strided operand past any Alias.
+void read_storage(ir::Argument& operand);
+
 // Whether a tensor is known to hold no more elements than shapes, axes and the like do.
 bool is_small(const ir::Value& value);
 

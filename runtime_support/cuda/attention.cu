@@ -7,6 +7,7 @@
 
 #include "cuda/dense_copy.cuh"
 #include "cuda/divisor.h"
+#include "cuda/few_queries.cuh"
 #include "cuda/fragments.cuh"
 #include "onnxc/cuda/products.cuh"
 
@@ -73,11 +74,6 @@ struct alignas(16) Row {
   }
 };
 
-// exp(score - largest), where minus infinity weighs nothing even when it is the largest so far.
-__device__ float weight_of(float score, float largest) {
-  return ptx::exp(score - (largest == -INFINITY ? 0 : largest));
-}
-
 // Pairs are for queries g and g + 8.
 template <class T, class Arithmetic, int kWidth>
 class QueryWarp {
@@ -95,9 +91,9 @@ class QueryWarp {
   }
 
   // Starts the scores of a round at their bias, or at minus infinity past the last key.
-  __device__ void load_bias(int first_key, bool whole) {
+  __device__ void load_bias(int first_key, int keys, bool whole) {
     const int key = first_key + kKeysPerLane * lane_in_group();
-    if (whole && first_key + kKeysPerRound <= static_cast<int>(p_.keys)) {
+    if (whole && first_key + kKeysPerRound <= keys) {
 #pragma unroll
       for (int n = 0; n < kKeysPerLane / 2; ++n) {
         const auto quad = scalar::bit_cast<Packet<float, 4>>(
@@ -107,7 +103,7 @@ class QueryWarp {
       }
       return;
     }
-    const int count = static_cast<int>(p_.keys) - key;
+    const int count = keys - key;
 #pragma unroll
     for (int n = 0; n < 2 * kKeysPerLane; ++n) {
       float& score = scores_[n % 2][n / 2];
@@ -257,16 +253,17 @@ __device__ Packet<float, 4> merged(const Partial<kWidth>* partials, int count, i
 }
 
 template <class T, int kWidth>
-__device__ void write_results(const Attention<T>& p, const Division& division, int queries, T* y) {
+__device__ void write_results(const Attention<T>& p, const Division& division, int queries,
+                              bool zeroes_nan, T* y) {
   const auto* const partials = reinterpret_cast<const Partial<kWidth>*>(ptx::shared_memory());
   const int position = static_cast<int>(threadIdx.x % (kWidth / 4)) * 4;
   const int count = static_cast<int>(p.value_width) - position;
 #pragma unroll 1
   for (int row = static_cast<int>(threadIdx.x / (kWidth / 4)); row < queries && count > 0;
        row += kThreads / (kWidth / 4)) {
-    const auto results = narrowed<T, 4>(merged(partials + row, 1 << division.key_shift,
-                                               division.query_span(), position, p.zeroes_nan_rows)
-                                            .items);
+    const auto results = narrowed<T, 4>(
+        merged(partials + row, 1 << division.key_shift, division.query_span(), position, zeroes_nan)
+            .items);
     T* const to = y + row * (p.heads * p.value_width) + position;
     if (division.whole_y) {
       ptx::store(to, scalar::bit_cast<std::conditional_t<sizeof(T) == 4, uint4, uint2>>(results));
@@ -293,7 +290,6 @@ __global__ void __launch_bounds__(kThreads)
   const int queries = min(division.block_queries, static_cast<int>(p.queries) - first_query);
   const int own_query = warp_id() * kQueries & (division.query_span() - 1);
   const int own_key = (warp_id() << division.key_shift) / kWarps * kKeysPerRound;
-  const int keys = static_cast<int>(p.keys);
   const int stage_keys = division.stage_keys();
   auto* const query_rows = reinterpret_cast<Rows*>(ptx::shared_memory());
   const auto stage = [&](int side) {
@@ -305,8 +301,10 @@ __global__ void __launch_bounds__(kThreads)
   QueryWarp<T, Arithmetic, kWidth> warp(p, offset_in(p.bias), first_query + own_query);
   turn.await();
 
-  Rows::template load<false>(query_rows, (queries + kQueries - 1) / kQueries * kQueries, q,
-                             p.q.strides[2], queries, p.key_width);
+  const int keys = static_cast<int>(p.valid_keys != nullptr ? *p.valid_keys : p.keys);
+  const int query_tiles = keys > 0 ? (queries + kQueries - 1) / kQueries : 0;
+  Rows::template load<false>(query_rows, query_tiles * kQueries, q, p.q.strides[2], queries,
+                             p.key_width);
   const int ahead = division.loads_ahead ? stage_keys : 0;
   const auto await_stage = [] {
     ptx::await_copies<0>();
@@ -329,7 +327,7 @@ __global__ void __launch_bounds__(kThreads)
     for (int round = 0; round < end; round += division.round_keys()) {
       const int at = round + own_key;
       const bool works = own_query < queries && at < end;
-      if (works) warp.load_bias(key + at, division.whole_bias);
+      if (works) warp.load_bias(key + at, keys, division.whole_bias);
       if (!division.loads_ahead) await_stage();
       if (works)
         warp.attend_to(query_rows + own_query, stage(side) + at, stage(side) + stage_keys + at);
@@ -339,7 +337,7 @@ __global__ void __launch_bounds__(kThreads)
   warp.publish(reinterpret_cast<Partial<kWidth>*>(ptx::shared_memory()) + warp_id() * kQueries);
   __syncthreads();
   write_results<T, kWidth>(
-      p, division, queries,
+      p, division, queries, p.zeroes_nan_rows || keys == 0,
       p.y + ((entry * p.queries + first_query) * p.heads + head) * p.value_width);
 }
 
@@ -431,6 +429,7 @@ void attend(Context& device, const Attention<T>& attention) {
     return device.zero(p.y, checked_bytes(sizeof(T), {p.batch, p.queries, p.heads, p.value_width}));
   }
   align_operands(device, p);
+  if (few_queries::suits(device, p)) return few_queries::start(device, p);
   if constexpr (std::is_same_v<T, float>) {
     p.tf32 ? start<T, Tf32>(device, p) : start<T, SplitTf32>(device, p);
   } else {

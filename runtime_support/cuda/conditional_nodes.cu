@@ -25,7 +25,8 @@ struct Steering {
   __device__ void decide(int64_t left) const {
     *trips_left = left;
     if (left % kTripsPerLook == 0) stop.fail_if_cancelled();
-    cudaGraphSetConditional(handle, left > 0 && *condition && !stop.has_failed());
+    const bool holds = condition == nullptr || *condition;
+    cudaGraphSetConditional(handle, left > 0 && holds && !stop.has_failed());
   }
 };
 

@@ -211,10 +211,28 @@ void start(Context& device, Product<T> p, int64_t groups, const Plan<T>& plan) {
 }
 
 template <class T>
+bool is_matrix_product(const Convolution<T>& c) {
+  const auto keeps = [&](int axis) {
+    return c.window[axis] == 1 && c.strides[axis] == 1 && c.pads_before[axis] == 0 &&
+           c.output_size[axis] == c.size[axis];
+  };
+  return c.groups == 1 && keeps(0) && keeps(1);
+}
+
+inline constexpr int kFewRows = 4;
+
+// For a matrix product of up to kFewRows rows.
+template <class T>
+void multiply_few_rows(Context& device, const Product<T>& product);
+
+template <class T>
 void convolve(Context& device, const Convolution<T>& convolution) {
   Product<T> product = describe(device, convolution);
   if (product.rows == 0 || product.columns == 0) return;
   align_operands(device, convolution, product);
+  if (product.rows <= kFewRows && is_matrix_product(convolution)) {
+    return multiply_few_rows(device, product);
+  }
   const int multiprocessors = device.properties().multiProcessorCount;
   Plan<T> best{};
   float shortest = 0;

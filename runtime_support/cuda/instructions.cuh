@@ -54,6 +54,18 @@ __device__ inline uint4 load(const void* global, bool valid) {
   return bits;
 }
 
+// Likewise, for what no other thread will read, and which so stays out of the L1 cache.
+__device__ inline uint4 load_once(const void* global, bool valid) {
+  uint4 bits{};
+  asm volatile(
+      "{ .reg .pred p; setp.ne.b32 p, %5, 0;"
+      "@p ld.global.L1::no_allocate.v4.b32 {%0, %1, %2, %3}, [%4]; }"
+      : "+r"(bits.x), "+r"(bits.y), "+r"(bits.z), "+r"(bits.w)
+      : "l"(global), "r"(static_cast<int>(valid))
+      : "memory");
+  return bits;
+}
+
 // One aligned store. The compiler splits those of values that it has taken apart.
 __device__ inline void store(void* global, uint4 bits) {
   asm volatile("st.global.v4.b32 [%0], {%1, %2, %3, %4};" ::"l"(global), "r"(bits.x), "r"(bits.y),

@@ -60,6 +60,13 @@ void Context::branch(RegionKey key, const bool* condition, Callback<bool> side) 
 }
 
 void Context::repeat_while(RegionKey key, int64_t limit, const bool* condition, Callback<> trip) {
+  if (condition == nullptr && !has_conditional_nodes()) {
+    for (int64_t made = 0; made < limit; ++made) {
+      host().stop_if_cancelled();
+      trip();
+    }
+    return;
+  }
   if (state_.is_capturing) return capture_loop(state_, limit, condition, trip);
   const std::shared_ptr<Region> region = visit_region(*this, key);
   const auto capture = [&] { capture_loop(state_, std::nullopt, condition, trip); };
@@ -71,7 +78,7 @@ void Context::repeat_while(RegionKey key, int64_t limit, const bool* condition, 
       allow_trips(state_, limit - made);
       return region->graph.launch(state_);
     }
-    if (!ask(state_, condition)) return;
+    if (condition != nullptr && !ask(state_, condition)) return;
     host().stop_if_cancelled();
     state_.activity.operations = earlier_operations + 1;  // a graph would hold one trip
     trip();

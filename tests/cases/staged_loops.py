@@ -199,3 +199,56 @@ def search_through_slices(rng):
         return [xs, ws, np.zeros((3, 5), np.float32), y.max()], [y]
 
     yield Case("search_through_slices", model, [run(20, 20), run(20, 3), run(1, 1)])
+
+
+@cases
+def search_through_a_sequence(rng):
+    """Each trip reads the element with its number, and may be the last that has one."""
+    for name, step in ("sums", "Identity (x)"), ("products", "MatMul (x, shift)"):
+        model = parse(
+            21,
+            f"""g (seq(float[3,{WIDTH}]) xs, float[3,{WIDTH}] start, float limit)
+                => (float[3,{WIDTH}] y) {{
+            y = Loop ("", yes, start) <body = body (int64 i, bool go, sum) => (again, next) {{
+                x = SequenceAt (xs, i)
+                term = {step}
+                next = Add (sum, term)
+                highest = ReduceMax <keepdims=0> (next)
+                again = Less (highest, limit)
+            }}>
+            }}""",
+            yes=YES,
+            shift=SHIFT,
+        )
+
+        def run(length, trips, moves=name == "products"):
+            xs = whole_numbers(rng, length, 3, WIDTH) + 1
+            y = xs[:trips].sum(0)
+            return [list(xs), np.zeros_like(y), y.max()], [shifted(y) if moves else y]
+
+        yield Case(f"{name}_of_elements", model, [run(200, 200), run(20, 3), run(1, 1)])
+
+
+@cases
+def random_numbers_on_each_trip(rng):
+    """Each element counts its heads, and some would have none if the trips drew alike."""
+    model = parse(
+        21,
+        f"""g (float[2,{WIDTH}] start, float limit) => (bool is_mixed) {{
+        heads = Loop ("", yes, start) <body = body (int64 i, bool go, sum) => (again, next) {{
+            moved = MatMul (sum, identity)
+            draws = RandomUniformLike (sum)
+            coins = Round (draws)
+            next = Add (moved, coins)
+            highest = ReduceMax <keepdims=0> (next)
+            again = Less (highest, limit)
+        }}>
+        fewest = ReduceMin <keepdims=0> (heads)
+        is_mixed = Greater (fewest, fifty)
+        }}""",
+        yes=YES,
+        identity=np.eye(WIDTH, dtype=np.float32),
+        fifty=np.float32(50),
+    )
+    run = [np.zeros((2, WIDTH), np.float32), np.float32(200)], [YES]
+    yield Case("random_numbers_on_each_trip", model, [run] * 3)

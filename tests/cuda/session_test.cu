@@ -9,10 +9,12 @@
 #include <thread>
 #include <vector>
 
+#include "attends_until_large.h"
 #include "branch_on_data.h"
 #include "branches.h"
 #include "collects_until_large.h"
 #include "counted_loop.h"
+#include "counts_and_attends.h"
 #include "gathers.h"
 #include "grows_until_large.h"
 #include "multiplies_until_large.h"
@@ -266,6 +268,17 @@ void stages_replace_the_waits_of_trips(const onnxc::Dims& shape, int stages) {
   EXPECT(contents(out.tops) == Floats{50, 100});
 }
 
+void counted_decoding_never_waits_for_a_trip() {
+  counts_and_attends::Model model;
+  counts_and_attends::Outputs out;
+  for (const int64_t trips : {4000, 4000, 4000, 3, 0}) {
+    calls = {};
+    EXPECT(model.run({{Floats(256, 0), {1, 1, 256}}, trips}, out).ok());
+    EXPECT(contents(out.keys) == Floats(256 * trips, 0));
+    EXPECT(calls.waits == 1 && calls.kernels < 2000);
+  }
+}
+
 void elements_of_one_shape_are_mapped_together() {
   open_maps::Model model;
   open_maps::Outputs out;
@@ -345,6 +358,9 @@ int main() {
   // 64 trips, and then as many again as have been made.
   stages_replace_the_waits_of_trips<grows_until_large::Model, grows_until_large::Outputs>({2, 256},
                                                                                           4);
+  stages_replace_the_waits_of_trips<attends_until_large::Model, attends_until_large::Outputs>(
+      {2, 256}, 4);
+  counted_decoding_never_waits_for_a_trip();
   elements_of_one_shape_are_mapped_together();
   for (const int64_t rows : {2, 400}) {
     the_gpu_decides_when_to_stop<until_large::Model, until_large::Outputs>({rows * 256},

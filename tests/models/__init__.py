@@ -7,11 +7,11 @@ the benchmarks time.
 from pathlib import Path
 
 from tests.cases import harness
-from tests.models import classical, exported, published, synthetic
+from tests.models import classical, decoders, exported, published, synthetic
 
 __all__ = ["MODELS", "write"]
 
-MODELS = synthetic.MODELS | published.MODELS | exported.MODELS | classical.MODELS
+MODELS = synthetic.MODELS | published.MODELS | exported.MODELS | decoders.MODELS | classical.MODELS
 
 
 def write(name: str, root: Path) -> Path:

@@ -2,7 +2,7 @@
 
 import tempfile
 import warnings
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -63,34 +63,46 @@ def language(kind: str, **settings: Any) -> Network:
     )
 
 
-def export(network: Network, opset: int, dynamo: bool) -> ModelWithRuns:
+def to_onnx(
+    module: Any,
+    example: Sequence[np.ndarray],
+    open_axes: dict[str, dict[int, str]],
+    outputs: list[str],
+    opset: int,
+    dynamo: bool,
+) -> onnx.ModelProto:
+    """`open_axes` names the inputs. A module with several takes them as *inputs."""
     import torch
 
-    from tests.models import networks
-
-    module = network.build(networks)
-    input_sets = network.input_sets()
-    example = tuple(map(torch.from_numpy, input_sets[-1]))
-    names = getattr(module, "input_names", ["image"])
+    shapes = tuple(open_axes.values())
     if dynamo:
-        shapes = tuple(network.open_axes for _ in names)
-        settings = {"dynamic_shapes": (shapes,) if hasattr(module, "input_names") else shapes}
+        settings = {"dynamic_shapes": (shapes,) if len(shapes) > 1 else shapes}
     else:
-        settings = {"dynamic_axes": dict.fromkeys(names, network.open_axes)}
+        settings = {"dynamic_axes": open_axes}
     with tempfile.TemporaryDirectory() as folder, warnings.catch_warnings(action="ignore"):
         path = Path(folder, "model.onnx")
         torch.onnx.export(
             module,
-            example,
+            tuple(map(torch.from_numpy, example)),
             path,
-            input_names=names,
-            output_names=["output"],
+            input_names=list(open_axes),
+            output_names=outputs,
             opset_version=opset,
             dynamo=dynamo,
             verbose=False,
             **settings,
         )
-        return with_reference(onnx.load(path), input_sets)
+        return onnx.load(path)
+
+
+def export(network: Network, opset: int, dynamo: bool) -> ModelWithRuns:
+    from tests.models import networks
+
+    module = network.build(networks)
+    input_sets = network.input_sets()
+    open_axes = dict.fromkeys(getattr(module, "input_names", ["image"]), network.open_axes)
+    model = to_onnx(module, input_sets[-1], open_axes, ["output"], opset, dynamo)
+    return with_reference(model, input_sets)
 
 
 def quantized(name: str) -> ModelWithRuns:

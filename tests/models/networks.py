@@ -16,6 +16,27 @@ class FirstOutput(nn.Module):
         return self.model(**dict(zip(self.input_names, inputs, strict=True)))[0]
 
 
+class DecoderStep(nn.Module):
+    """Takes the cache as each layer's keys and values, and returns them after the logits."""
+
+    def __init__(self, model: nn.Module):
+        super().__init__()
+        self.model = model
+
+    def forward(self, *inputs: torch.Tensor) -> tuple[torch.Tensor, ...]:
+        import transformers
+
+        tokens, mask, positions, *past = inputs
+        cache = transformers.DynamicCache()
+        for layer, (keys, values) in enumerate(zip(past[::2], past[1::2], strict=True)):
+            cache.update(keys, values, layer)
+            cache.layers[layer].keys, cache.layers[layer].values = keys, values
+        logits = self.model(
+            tokens, attention_mask=mask, position_ids=positions, past_key_values=cache
+        ).logits
+        return logits, *(x for layer in cache.layers for x in (layer.keys, layer.values))
+
+
 @torch.no_grad()
 def as_if_trained(model: nn.Module) -> nn.Module:
     """Replaces the zeros and ones that layers start with, which would hide faults."""
@@ -58,6 +79,14 @@ def from_transformers(kind: str, input_names: list[str], **settings: object) -> 
     torch.manual_seed(0)
     config = transformers.AutoConfig.for_model(kind, use_cache=False, **settings)
     return as_if_trained(FirstOutput(transformers.AutoModel.from_config(config), input_names))
+
+
+def decoder_step(kind: str, **settings: object) -> nn.Module:
+    import transformers
+
+    torch.manual_seed(0)
+    config = transformers.AutoConfig.for_model(kind, **settings)
+    return as_if_trained(DecoderStep(transformers.AutoModelForCausalLM.from_config(config)))
 
 
 def bert(layers: int, hidden: int, heads: int) -> nn.Module:

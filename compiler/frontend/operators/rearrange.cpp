@@ -94,6 +94,11 @@ Tensor slice_axis(Tensor x, int axis, Expr start, Expr end, Expr step) {
   const Expr size = x.dim(axis);
   require(ne(step, 0), "the step on axis {} is 0", {axis});
   step = clamp(step, -kMaxSize, kMaxSize);
+  // In this form, the size of a tail is the same when it is taken again.
+  if (proven(eq(step, 1) && -kMaxSize <= start && start < 0 && end >= kMaxSize)) {
+    const Expr kept = min(size, -start);
+    return slice(x, axis, size - kept, kept);
+  }
   const Expr forward = step > 0;
   const Expr high = select(forward, size, size - 1);
   start = clamp_bound(start, size, 0, high);

@@ -1,6 +1,6 @@
-"""Times branches, open-ended loops and SequenceMap through `onnxc bench`, after `onnxc verify`.
+"""Checks and times branches, open-ended loops, decoders and SequenceMap.
 
-python -m tests.benchmarks.cuda.control_flow [--target cpu] [NAME...]
+python -m tests.benchmarks.cuda.control_flow [--target cpu] [--precision P] [NAME...]
 """
 
 import argparse
@@ -15,10 +15,21 @@ import onnxruntime
 
 from tests.cases.harness import Case, parse, uniform, write
 from tests.command import Onnxc
+from tests.models.decoders import Decoder
+from tests.models.reference import with_reference
 
 WIDTH = 256
 TRIPS = 250
 ELEMENTS = 1000
+
+DISTILGPT2 = Decoder("gpt2", layers=6, heads=12, head_width=64)
+# Whether the loop is counted, the batch size, and the tokens already in the cache.
+DECODING = {
+    "decoding": (False, 1, 16),
+    "decoding_counted": (True, 1, 16),
+    "decoding_late": (False, 1, 760),
+    "decoding_batch": (False, 8, 16),
+}
 
 LAYERS = {
     "small": "{y} = Tanh ({x})",
@@ -94,11 +105,20 @@ def write_cases(root: Path, names: list[str]) -> Iterator[Path]:
         feeds = {port.name: x for port, x in zip(model.graph.input, inputs, strict=True)}
         yield write(Case(name, model, [(inputs, session.run(None, feeds))]), root)
 
+    chosen = {name: each for name, each in DECODING.items() if not names or name in names}
+    if not chosen:
+        return
+    step = DISTILGPT2.export_step(opset=17, dynamo=False)
+    for name, (counted, batch, known) in chosen.items():
+        inputs = DISTILGPT2.inputs(batch, known, TRIPS)
+        yield write(Case(name, *with_reference(DISTILGPT2.in_loop(step, counted), [inputs])), root)
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("names", nargs="*")
     parser.add_argument("--target", default="cuda")
+    parser.add_argument("--precision", default="fp32", help="of the timed runs")
     arguments = parser.parse_args()
     onnxc, target = Onnxc(), ("--target", arguments.target)
     with tempfile.TemporaryDirectory() as root:
@@ -106,7 +126,8 @@ def main() -> None:
         onnxc("verify", *folders, *target, "--atol", "1e-4")
 
         def bench(folder: Path, seconds: float) -> Any:
-            return onnxc.json("bench", folder, *target, "--seconds", seconds)
+            precision = ("--precision", arguments.precision)
+            return onnxc.json("bench", folder, *target, *precision, "--seconds", seconds)
 
         with ThreadPoolExecutor() as pool:  # fills the build cache
             list(pool.map(lambda folder: bench(folder, 0.001), folders))

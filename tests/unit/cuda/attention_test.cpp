@@ -14,6 +14,7 @@ struct Problem {
   Problem(Extents sizes, bool tf32) {
     const int64_t* size = sizes.begin();
     p = {size[0], size[1], size[2], size[3], size[4], size[5]};
+    attended = p.keys;
     p.scale = 2 / std::sqrt(static_cast<float>(p.key_width));
     p.tf32 = tf32;
     q = operand(p.q, p.queries, p.key_width);
@@ -28,12 +29,26 @@ struct Problem {
     return random_numbers<T>(p.batch * view.strides[0]);
   }
 
+  // The other keys hold NaN.
+  Problem& attending_to(int64_t keys) {
+    attended = keys;
+    const auto spoil = [&]<class U>(std::vector<U>& numbers, int64_t per_key) {
+      for (int64_t i = 0; i < std::ssize(numbers); ++i) {
+        if (i / per_key % p.keys >= keys) numbers[i] = scalar::cast<U>(NAN);
+      }
+    };
+    spoil(k, p.heads * p.key_width);
+    spoil(v, p.heads * p.value_width);
+    spoil(bias, 1);
+    return *this;
+  }
+
   // `row` counts through y.
   void append_result(int64_t row, std::vector<double>& y) const {
     const int64_t query = row / p.heads;
     std::vector<double> sums(p.value_width);
     double total = 0;
-    for (int64_t key = 0; key < p.keys; ++key) {
+    for (int64_t key = 0; key < attended; ++key) {
       const int64_t key_row = (query / p.queries * p.keys + key) * p.heads + row % p.heads;
       double score = 0;
       for (int64_t i = 0; i < p.key_width; ++i) {
@@ -45,7 +60,7 @@ struct Problem {
         sums[i] += weight * wide(v[key_row * p.value_width + i]);
       }
     }
-    const bool is_void = total == 0 && (p.zeroes_nan_rows || p.keys == 0);
+    const bool is_void = total == 0 && (p.zeroes_nan_rows || attended == 0);
     for (const double sum : sums) y.push_back(is_void ? 0 : sum / total);
   }
 
@@ -62,6 +77,8 @@ struct Problem {
       p.v.data = operands[2].data();
       p.bias.data = mask.data();
       p.y = y.data();
+      const DeviceArray count(device, std::vector{attended});
+      p.valid_keys = attended < p.keys ? count.data() : nullptr;
       attend(device, p);
       EXPECT_TRUE(y.is_near(expected, 3 * rounding_error<T>(p.tf32) + 1e-6))
           << p.queries << " queries, " << p.keys << " keys, width " << p.key_width;
@@ -70,6 +87,7 @@ struct Problem {
   }
 
   Attention<T> p;
+  int64_t attended;
   std::vector<T> q;
   std::vector<T> k;
   std::vector<T> v;
@@ -98,7 +116,24 @@ TEST_P(GpuAttention, SeveralRoundsOfKeysInAStage) {
 TEST_P(GpuAttention, UnalignedOperands) {
   for_each_format([]<class T>(bool tf32) {
     Problem<T>({2, 2, 7, 9, 5, 3}, tf32).check();
-    Problem<T>({2, 2, 7, 9, 16, 16}, tf32).check(1);
+    Problem<T>({2, 2, 17, 9, 16, 16}, tf32).check(1);
+  });
+}
+
+TEST_P(GpuAttention, FewQueries) {
+  for_each_format([]<class T>(bool tf32) {
+    Problem<T>({1, 2, 1, 1100, 128, 100}, tf32).check();
+    Problem<T>({2, 3, 4, 70, 24, 64}, tf32).check();
+    Problem<T>({30, 10, 1, 9, 4, 3}, tf32).check();
+  });
+}
+
+TEST_P(GpuAttention, RoomBeyondTheValidKeys) {
+  for_each_format([]<class T>(bool tf32) {
+    for (const int64_t keys : {0, 1, 33, 128, 299}) {
+      Problem<T>({2, 2, 1, 300, 64, 64}, tf32).attending_to(keys).check();
+      Problem<T>({1, 2, 40, 300, 5, 12}, tf32).attending_to(keys).check();
+    }
   });
 }
 
@@ -106,11 +141,13 @@ TEST_P(GpuAttention, MaskedKeysAndQueries) {
   static constexpr int kKeys = 140;
   for_each_format([]<class T>(bool tf32) {
     for (const bool zeroes_nan_rows : {false, true}) {
-      Problem<T> problem({1, 2, 4, kKeys, 16, 16}, tf32);
-      problem.p.zeroes_nan_rows = zeroes_nan_rows;
-      // The first query sees no key, and the second only the last.
-      std::fill_n(problem.bias.begin(), 2 * kKeys - 1, -INFINITY);
-      problem.check();
+      for (const int64_t queries : {4, 12}) {
+        Problem<T> problem({1, 2, queries, kKeys, 64, 16}, tf32);
+        problem.p.zeroes_nan_rows = zeroes_nan_rows;
+        // The first query sees no key, and the second only the last.
+        std::fill_n(problem.bias.begin(), 2 * kKeys - 1, -INFINITY);
+        problem.check();
+      }
     }
   });
 }

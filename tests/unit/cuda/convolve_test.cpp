@@ -160,6 +160,19 @@ TEST_P(GpuConvolve, SmallAndEmptySizes) {
   });
 }
 
+// Teams of threads are smaller than a warp, larger, and too small to cover the depth at once.
+TEST_P(GpuConvolve, FewRows) {
+  for_each_format([]<class T>(bool tf32) {
+    for (const auto [rows, depth, columns] :
+         {std::array{1, 40, 4301}, {2, 776, 45}, {3, 12'400, 3}, {4, 264, 300}, {1, 0, 5}}) {
+      Convolution<T> sizes = matrices<T>(rows, depth, columns, tf32);
+      if (rows == 2) sizes.curve = Curve::kGelu;
+      if (rows == 4) sizes.low = -1;
+      Problem(sizes).check(convolve<T>, rows % 2);
+    }
+  });
+}
+
 TEST_P(GpuConvolve, UnalignedOperands) {
   for_each_format(
       []<class T>(bool tf32) { Problem(matrices<T>(40, 72, 48, tf32)).check(convolve<T>, 1); });

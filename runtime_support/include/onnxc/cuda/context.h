@@ -169,7 +169,8 @@ class Context {
   Stop stop() const;
 
   // Control flow on the bool at `condition`, on the GPU. A graph may stand in for the callbacks, so
-  // the key must settle all that they queue, and they may neither upload nor wait.
+  // the key must settle all that they queue, and they may neither upload nor wait. A counted loop
+  // has no condition.
   void branch(RegionKey key, const bool* condition, Callback<bool> side);
   void repeat_while(RegionKey key, int64_t limit, const bool* condition, Callback<> trip);
 

@@ -86,6 +86,8 @@ struct Attention {
   Strided<T, 4> v;              // [batch, heads, keys, value_width]
   Strided<float, 4> bias = {};  // [batch, heads, queries, keys]
   T* y;                         // [batch, queries, heads, value_width]
+  // On the GPU: how many of the keys to attend to, if not all. The others have no effect.
+  const int64_t* valid_keys = nullptr;
 };
 
 template <class T>
