@@ -141,12 +141,18 @@ void tensor_scatter(Op& op) {
   if (axis == 0) refuse("axis 0 is the batch, not the sequence");
   const bool circular = read_choice(op, "mode", {"linear", "circular"}) == 1;
   require_rank(update, cache.rank(), "update");
-  require_shape(update, with(cache.shape(), axis, update.dim(axis)), "update");
+  // A model may leave open for its caches the sizes that the update fixes.
+  Shape shape = cache.shape();
+  for (int k = 0; k < cache.rank(); ++k) {
+    if (k == axis) continue;
+    shape[k] = require_equal(update.dim(k), shape[k], text("dimension {} of update", k));
+  }
+  const Tensor initial = shape == cache.shape() ? cache : compute(shape, cache.type(), cache);
   const Expr capacity = cache.dim(axis);
   require(update.dim(axis) <= capacity, "an update of length {} does not fit a cache of length {}",
           {update.dim(axis), capacity});
   if (starts) require_shape(starts, {cache.dim(0)}, "write_indices");
-  op.set_output(scatter(cache, update.shape(), [&](const Index& i) {
+  op.set_output(scatter(initial, update.shape(), [&](const Index& i) {
     if (!starts) return Write{i, update(i)};
     const Expr position = circular ? (floor_mod(starts(i[0]), capacity) + i[axis]) % capacity
                                    : checked_index(starts(i[0]) + i[axis], capacity);
