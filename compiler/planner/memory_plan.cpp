@@ -164,14 +164,10 @@ class BufferAssigner {
 
   // An update runs in place when its operand dies there and is not read in any other way.
   bool take_over_operand(const Lifetimes::Life& life) {
-    Node& node = *life.value->producer;
-    const Value* operand = updated_operand(*life.value);
-    int uses = 0;
+    const Value* operand = overwritable_operand(*life.value);
+    if (!operand) return false;
     bool has_views = false;
-    for_each_operand(node, [&](const Value* value) { uses += value == operand; });
-    for_each_expr(node, [&](Expr expr) { uses += operand && !loads_of(expr, operand).empty(); });
-    if (uses != 1) return false;
-    for (const Value* input : inputs_of(node)) {
+    for (const Value* input : inputs_of(*life.value->producer)) {
       has_views |= input->producer && !input->constant && !plan_.storage.contains(input);
     }
     const auto [first, last] = busy_.equal_range(life.begin);

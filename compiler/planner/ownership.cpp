@@ -144,15 +144,21 @@ class OwnershipSettler {
       Value*& output = program_.outputs[position].value;
       if (output->is_sequence) continue;
       Value* owner = owner_of(output);
-      const auto shape_is_known_in_time = [&] {
-        return std::ranges::all_of(output->shape, [&](Expr size) {
-          return std::ranges::all_of(find_all(size, Kind::kSymbol), [&](Expr symbol) {
-            return defined_at[symbol] <= positions.at(owner->producer);
-          });
-        });
+      const auto can_hold_output = [&](const Value* value) {
+        return is_free(value, positions) && std::ranges::all_of(output->shape, [&](Expr size) {
+                 return std::ranges::all_of(find_all(size, Kind::kSymbol), [&](Expr symbol) {
+                   return defined_at[symbol] <= positions.at(value->producer);
+                 });
+               });
       };
-      if (!is_free(owner, positions) || !shape_is_known_in_time()) {
+      if (!can_hold_output(owner)) {
         owner = output = append_copy(program_.body, output, output->device);
+      }
+      // What is made only to be updated starts in the output, as a cache that grows does.
+      for (Value* operand = overwritable_operand(*owner);
+           operand && uses_[operand] == 1 && can_hold_output(operand);
+           operand = overwritable_operand(*owner)) {
+        result_.in_place.insert(std::exchange(owner, operand));
       }
       result_.outputs[owner] = position;
     }
@@ -273,6 +279,15 @@ Value* updated_operand(const Value& value) {
     }
   }
   return nullptr;
+}
+
+Value* overwritable_operand(const Value& value) {
+  Value* operand = updated_operand(value);
+  if (!operand || operand->device != value.device) return nullptr;
+  int uses = 0;
+  for_each_operand(*value.producer, [&](const Value* each) { uses += each == operand; });
+  for_each_expr(*value.producer, [&](Expr expr) { uses += !loads_of(expr, operand).empty(); });
+  return uses == 1 ? operand : nullptr;
 }
 
 Ownership settle_ownership(Program& program) {

@@ -11,7 +11,8 @@ namespace onnxc::planner {
 struct Ownership {
   std::unordered_map<const ir::Value*, int> outputs;  // to the position of a graph output
   std::unordered_set<const ir::Value*> alternating;   // a loop's next carried values
-  // Loop arguments that every trip updates where they lie, and the steps of those updates.
+  // Loop arguments that every trip updates where they lie, and the steps of those updates or of an
+  // output's.
   std::unordered_set<const ir::Value*> in_place;
   // The sides of an If that the GPU steers, each to the result whose memory it is written to.
   std::unordered_map<const ir::Value*, const ir::Value*> sides;
@@ -33,5 +34,7 @@ ir::Compute copy_of(ir::Value* source, ir::Value* output);
 
 // The operand whose contents `value` starts with, if its node updates one.
 ir::Value* updated_operand(const ir::Value& value);
+// The same, unless the update also reads it in another way.
+ir::Value* overwritable_operand(const ir::Value& value);
 
 }  // namespace onnxc::planner

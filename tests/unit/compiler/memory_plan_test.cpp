@@ -65,6 +65,19 @@ TEST_F(MemoryPlan, OnlyALastUseIsUpdatedInPlace) {
   EXPECT_EQ(place_of(overwritten), Place::kInPlace);
 }
 
+TEST_F(MemoryPlan, AnUpdatedOutputIsWrittenOnce) {
+  const Tensor made = each(x, kExp);
+  const Tensor shared = each(x, kTanh);
+  const Tensor copied = with_first_cleared(shared);
+  const Tensor y = with_first_cleared(with_first_cleared(made));
+  output(copied);
+  output(shared);
+  plan_for(y);
+  EXPECT_EQ(place_of(made), Place::kOutput);
+  EXPECT_EQ(place_of(y), Place::kInPlace);
+  EXPECT_EQ(place_of(copied), Place::kOutput);
+}
+
 TEST_F(MemoryPlan, ALoopUpdatesACopyOfTheCallersInput) {
   Tensor next;
   const Tensor y = repeat(5, x, [&](Tensor state) { return next = with_first_cleared(state); });
