@@ -29,8 +29,8 @@ void Faults::add_to(std::vector<std::string>& parameters,
   }
 }
 
-void CudaParameters::launch(const std::string& body, const std::string& shape, int max_threads,
-                            const LaunchSite& site) const {
+DefinedKernel CudaParameters::define(const std::string& body, const std::string& bounds,
+                                     const LaunchSite& site) const {
   // The compiler takes restricted inputs to be constant, and could read them before the wait.
   // So only weights are restricted.
   std::vector<std::string> parameters = declarations(false);
@@ -40,13 +40,16 @@ void CudaParameters::launch(const std::string& body, const std::string& shape, i
   const char* start = site.is_alongside
                           ? "const cuda::Turn own_turn(is_alongside);\nown_turn.await();\n"
                           : "cuda::await_predecessors();\n";
-  const std::string kernel =
-      site.kernels.add(text("__global__ __launch_bounds__({}) void", max_threads), parameters,
-                       start + body, site.comment);
+  return {site.kernels.add(text("__global__ __launch_bounds__({}) void", bounds), parameters,
+                           start + body, site.comment),
+          values};
+}
+
+void DefinedKernel::launch(const std::string& shape, const LaunchSite& site) const {
   const char* call = site.is_alongside
                          ? "device.alongside([&] {{ device.launch_in_turn({}, {}, {}); }});"
                          : "device.launch({}, cuda::overlapping({}), {});";
-  site.caller.writer().line(fmt::runtime(call), kernel, shape, join(values));
+  site.caller.writer().line(fmt::runtime(call), name, shape, join(arguments));
 }
 
 void CudaPrinter::for_each(const std::string& function, const std::string& limit,
@@ -84,8 +87,9 @@ void CudaPrinter::store_by_threads(const LoopNest& nest, const std::string& func
 void CudaPrinter::store_by_teams(const LoopNest& nest, const Teams& teams) {
   const auto write_row = [&](const std::string& row) {
     bind_position(row, teams.rows);
-    const HeldRows held =
-        teams.suits_warps() || teams.block_size > 0 ? hold_rows(nest, teams) : std::nullopt;
+    const HeldRows held = teams.suits_warps() || teams.block_size > 0 || teams.are_clusters
+                              ? hold_rows(nest, teams)
+                              : std::nullopt;
     for (const Expr reduction : teams.reductions) name_with_team(reduction, held);
     writer().line("if (!is_own{}) return;", teams.columns.empty() ? " || !team.is_leader()" : "");
     if (teams.columns.empty()) return store(nest);
@@ -100,15 +104,15 @@ CudaPrinter::HeldRows CudaPrinter::hold_rows(const LoopNest& nest, const Teams& 
   HeldRows held{std::in_place};
   std::unordered_map<Expr, Expr> position_for;  // by extent, so that passes share their loads
   std::unordered_map<Expr, std::string> arrays;
-  // The threads of a large block have fewer registers each.
+  // The threads of a large block have fewer registers each, and a cluster's have room for one row.
   const int64_t threads = std::max(teams.block_size, kWarpSize);
-  int64_t room = std::min(3 * threads, kMaxThreadsPerBlock) * kMaxTurns;
+  int64_t room = teams.are_clusters ? 1 : std::min(3 * threads, kMaxThreadsPerBlock) * kMaxTurns;
   const auto hold_loads = [&](Expr body, const Index& variables) {
     if (variables.size() != 1) return;
     const Expr variable = variables[0];
     const Expr extent = extent_of(variable);
     const Expr position = position_for.try_emplace(extent, new_variable(extent)).first->second;
-    const int64_t length = extent.as_integer().value_or(0);
+    const int64_t length = teams.are_clusters ? 1 : extent.as_integer().value_or(0);
     for (const Expr load : certain_loads(body)) {
       // The compiler keeps weights in registers by itself.
       if (load->value->constant || load->has_reduce || !depends_on(load, variable)) continue;
@@ -116,7 +120,7 @@ CudaPrinter::HeldRows CudaPrinter::hold_rows(const LoopNest& nest, const Teams& 
       if (array.empty() && length > 0 && length <= room) {
         room -= length;
         hoist(load, true);
-        array = hold(load, variables, "team.hold", text("cuda::Fixed<{}>()", length));
+        array = hold(load, variables, "team.hold", held_count(extent));
       }
       if (!array.empty()) held->emplace_back(load, array);
     }
@@ -124,6 +128,10 @@ CudaPrinter::HeldRows CudaPrinter::hold_rows(const LoopNest& nest, const Teams& 
   for (const Expr sum : teams.reductions) hold_loads(sum->operands[0], variables_of(sum));
   hold_loads(nest.value, teams.columns);
   return held;
+}
+
+std::string CudaPrinter::held_count(Expr length) {
+  return length.is_constant() ? text("cuda::Fixed<{}>()", length) : print(length);
 }
 
 std::string CudaPrinter::hold(Expr load, const Index& variables, const std::string& function,
@@ -163,8 +171,7 @@ void CudaPrinter::pass(const Index& variables, Expr length, const HeldRows& held
     body();
   };
   if (!held) return for_each("team.for_each", print(length), write_turn);
-  for_each("team.for_each", text("cuda::Fixed<{}>()", length), write_turn,
-           ", [[maybe_unused]] int turn");
+  for_each("team.for_each", held_count(length), write_turn, ", [[maybe_unused]] int turn");
 }
 
 void CudaPrinter::name_with_team(Expr reduction, const HeldRows& held) {

@@ -21,6 +21,14 @@ class Faults {
   std::vector<std::string> texts_;
 };
 
+struct DefinedKernel {
+  std::string name;
+  std::vector<std::string> arguments;
+
+  // Starts it with a LaunchShape.
+  void launch(const std::string& shape, const LaunchSite& site) const;
+};
+
 class CudaParameters : public KernelParameters {
  public:
   using KernelParameters::KernelParameters;
@@ -30,9 +38,9 @@ class CudaParameters : public KernelParameters {
     return faults_.checked_index(index, extent, where);
   }
 
-  // Defines the kernel, and starts it with a LaunchShape.
-  void launch(const std::string& body, const std::string& shape, int max_threads,
-              const LaunchSite& site) const;
+  // `bounds` are the arguments of __launch_bounds__.
+  DefinedKernel define(const std::string& body, const std::string& bounds,
+                       const LaunchSite& site) const;
 
  private:
   Faults faults_;
@@ -62,6 +70,7 @@ class CudaPrinter : public ExprPrinter {
 
   // Reads what a row's passes need into registers, once and before any store.
   HeldRows hold_rows(const LoopNest& nest, const Teams& teams);
+  std::string held_count(ir::Expr length);
   // Names the array that `function` fills with `load` at each of a thread's turns.
   std::string hold(ir::Expr load, const ir::Index& variables, const std::string& function,
                    const std::string& limit);

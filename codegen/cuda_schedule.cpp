@@ -76,9 +76,12 @@ class Schedule {
     launch_threads(count_of(nest_.loops));
   }
 
+  void launch(const std::string& shape, int64_t max_threads) {
+    parameters_.define(body_.str(), text("{}", max_threads), site_).launch(shape, site_);
+  }
+
   void launch_threads(Expr count) {
-    parameters_.launch(body_.str(), text("device.threads_for({})", site_.caller.print(count)),
-                       kThreadsPerBlock, site_);
+    launch(text("device.threads_for({})", site_.caller.print(count)), kThreadsPerBlock);
   }
 
   bool emit_packs() {
@@ -217,16 +220,38 @@ class Schedule {
     if (const int size = static_cast<int>(teams->block_size); size > 0) {
       body_.line("const cuda::FixedTeam<{}> team;", size);
       printer_.store_by_teams(nest_, *teams);
-      parameters_.launch(body_.str(), text("device.blocks_for({}, {})", rows, size), size, site_);
+      launch(text("device.blocks_for({}, {})", rows, size), size);
       return true;
     }
-    body_.line("const cuda::Team<{}> team;", teams->adjacent);
-    printer_.store_by_teams(nest_, *teams);
     const std::string length = site_.caller.print(teams->longest());
-    parameters_.launch(body_.str(),
-                       text("device.teams_for({}, {}, {})", rows, length, teams->adjacent),
-                       kMaxThreadsPerBlock, site_);
+    if (!teams->may_need_clusters()) {
+      emit_open_teams(*teams, rows, length);
+      return true;
+    }
+    Schedule(nest_, site_).emit_clusters(*teams, rows, length);
+    const auto braces = site_.caller.writer().open("else");
+    const ExprPrinter::NameScope scope(site_.caller);
+    emit_open_teams(*teams, rows, length);
     return true;
+  }
+
+  void emit_open_teams(const Teams& teams, const std::string& rows, const std::string& length) {
+    body_.line("const cuda::Team<{}> team;", teams.adjacent);
+    printer_.store_by_teams(nest_, teams);
+    launch(text("device.teams_for({}, {}, {})", rows, length, teams.adjacent), kMaxThreadsPerBlock);
+  }
+
+  // Writes an `if` for when the rows and the GPU allow that.
+  void emit_clusters(Teams teams, const std::string& rows, const std::string& length) {
+    teams.are_clusters = true;
+    body_.line("cuda::ClusterTeam team;");
+    printer_.store_by_teams(nest_, teams);
+    const DefinedKernel kernel =
+        parameters_.define(body_.str(), "cuda::kClusterBlockThreads, 2", site_);
+    const auto braces = site_.caller.writer().open(
+        text("if (const auto clusters = device.clusters_for({}, {}, {}); clusters.cluster > 1)",
+             kernel.name, rows, length));
+    kernel.launch("clusters", site_);
   }
 
   const LoopNest& nest_;

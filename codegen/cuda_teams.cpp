@@ -4,6 +4,7 @@
 #include <bit>
 
 #include "compiler/passes/gpu_reductions.h"
+#include "onnxc/cuda/cluster_sizes.h"
 
 namespace onnxc::codegen {
 
@@ -57,13 +58,22 @@ bool Teams::suits_warps() const {
 int64_t Teams::holding_block_size() const {
   const auto is_known = [](Expr reduction) { return passes::length_of(reduction).is_constant(); };
   const int64_t length = longest().as_integer().value_or(INT64_MAX);
-  if (!adjacent || (columns.empty() && reductions.size() == 1) ||
-      !count_of(columns).is_constant() || !std::ranges::all_of(reductions, is_known) ||
-      length > kMaxTurns * kMaxThreadsPerBlock) {
+  if (!gain_by_holding() || !count_of(columns).is_constant() ||
+      !std::ranges::all_of(reductions, is_known) || length > kMaxTurns * kMaxThreadsPerBlock) {
     return 0;
   }
   constexpr int64_t kUsualTurns = 16;
   return std::min<int64_t>(std::bit_ceil<uint64_t>(length) / kUsualTurns, kMaxThreadsPerBlock);
+}
+
+bool Teams::may_need_clusters() const {
+  const auto can_be_held = [](Expr reduction) {
+    return is_host_scalar(passes::length_of(reduction)) && size_of(reduction.type()) <= 4 &&
+           variables_of(reduction).size() == 1;
+  };
+  const Interval lengths = longest()->bounds;
+  return gain_by_holding() && std::ranges::all_of(reductions, can_be_held) &&
+         lengths.high > cuda::kClusterBlockItems && lengths.low <= cuda::kMaxClusterItems;
 }
 
 std::optional<Teams> teams_for(const LoopNest& nest) {

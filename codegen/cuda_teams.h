@@ -17,6 +17,7 @@ struct Teams {
   ir::Index columns;     // the other loops
   bool adjacent;         // a warp reads more neighbouring memory along one row than across several
   int64_t block_size = 0;  // of the block that takes each row, if that is fixed
+  bool are_clusters = false;
 
   ir::Expr row_count() const;
   // The most items that a team goes through at once, as the host can tell it.
@@ -25,8 +26,11 @@ struct Teams {
   bool suits_warps() const;
   // The threads of a block that can hold a row for its several passes. 0 if none can, or need.
   int64_t holding_block_size() const;
+  // Whether rows may be so long that it takes a cluster of blocks to hold them.
+  bool may_need_clusters() const;
   // Whether teams gain nothing but more threads than a thread per result would give.
   bool only_add_threads() const { return !adjacent && columns.empty(); }
+  bool gain_by_holding() const { return adjacent && (!columns.empty() || reductions.size() > 1); }
 };
 
 // Null for a nest with no reduction that is worth sharing.

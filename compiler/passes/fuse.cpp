@@ -65,6 +65,14 @@ bool is_large_transpose(const Node& node) {
   return transposed_loop(copy->body, loops, 8) && as_affine(offset_of(copy->body), loops);
 }
 
+// A tensor less a smaller one, such as its mean. Storing that costs a GPU more than repeating it.
+bool is_centering(const Compute& producer) {
+  const auto is_load = [](Expr part) { return part->kind == Kind::kLoad && !part->has_check; };
+  const Expr body = producer.body;
+  return is_apply(body, Primitive::kSub) && std::ranges::all_of(body->operands, is_load) &&
+         body->operands[1]->variables.size() < body->variables.size();
+}
+
 // How often a kernel evaluates each of its parts, given that invariant ones are hoisted.
 class Frequencies {
  public:
@@ -189,7 +197,8 @@ class Fuser {
     const double cost = cost_of(producer.body);
     if (!producer.body->has_load && !producer.body->has_reduce && cost <= 4) return true;
     const bool folds = is_worth_folding(*producer.output);
-    const bool is_trivial = !producer.body->has_reduce && cost <= 2;
+    const bool is_trivial =
+        !producer.body->has_reduce && (cost <= 2 || (is_for_gpu_ && is_centering(producer)));
     if (users.size() > 1 && !is_trivial) return false;
     return std::ranges::all_of(users, [&](Node* user) {
       if (blocks_[user] != blocks_[&node] || is_full(*user)) return false;

@@ -12,8 +12,8 @@ ir::Exprs team_reductions(ir::Expr body, const ir::Index& loops);
 // How many terms a reduction has, when its extents do not depend on each other.
 ir::Expr length_of(ir::Expr reduction);
 
-// Rewrites the Computes that teams would run badly. A few long rows are reduced in two stages, so
-// that every multiprocessor has work, and a reduction that many teams need is stored.
+// Rewrites the Computes that teams would run badly. A few long rows or columns are reduced in two
+// stages, so that every multiprocessor has work, and a reduction that many teams need is stored.
 void split_gpu_reductions(ir::Program& program);
 
 }  // namespace onnxc::passes

@@ -5,7 +5,9 @@
 #include <bit>
 #include <utility>
 
+#include "cuda/capability.h"
 #include "cuda/state.h"
+#include "onnxc/cuda/cluster_sizes.h"
 
 namespace onnxc::cuda {
 namespace {
@@ -29,6 +31,15 @@ size_t raise_shared_limit(const void* kernel, const cudaDeviceProp& properties) 
                              static_cast<int>(limit)),
         "reserving shared memory");
   return limit;
+}
+
+int raise_cluster_limit(const void* kernel) {
+  check(cudaFuncSetAttribute(kernel, cudaFuncAttributeNonPortableClusterSizeAllowed, 1),
+        "allowing large clusters");
+  const cudaLaunchConfig_t config{kMaxClusterBlocks, kClusterBlockThreads};
+  int limit = 0;
+  check(cudaOccupancyMaxPotentialClusterSize(&limit, kernel, &config), "sizing a cluster");
+  return std::clamp(limit, 1, kMaxClusterBlocks);
 }
 
 // The least power of two that reaches `count`, up to `limit`.
@@ -214,6 +225,20 @@ LaunchShape Context::teams_for(int64_t rows, int64_t length, bool adjacent) cons
   const auto x = static_cast<unsigned>(adjacent ? size : teams);
   const auto y = static_cast<unsigned>(adjacent ? teams : size);
   return {.grid = grid_for(rows, teams, properties()), .block = {x, y}};
+}
+
+LaunchShape Context::clusters_untyped(const void* kernel, int64_t rows, int64_t length) {
+  const int64_t blocks = ceil_div(length, kClusterBlockItems);
+  if (blocks < 2 || !capability_of(*this).clusters) return {.grid = 0};
+  State::KernelInfo& info = info_of(state_, kernel);
+  // Clusters came with overlapping kernels.
+  if (info.cluster_limit == 0)
+    info.cluster_limit = info.can_overlap ? raise_cluster_limit(kernel) : 1;
+  if (blocks > info.cluster_limit) return {.grid = 0};
+  const auto cluster = static_cast<unsigned>(blocks);
+  return {.grid = grid_for(rows, 1, properties()) * cluster,
+          .block = kClusterBlockThreads,
+          .cluster = cluster};
 }
 
 LaunchShape Context::resident_grid(const void* kernel, int threads_per_block, int64_t items) {

@@ -63,6 +63,7 @@ struct Context::State {
     size_t shared_limit;
     bool can_overlap;
     int resident_blocks = 0;  // per multiprocessor, once known
+    int cluster_limit = 0;    // once known
   };
   struct KeyOrder {
     using is_transparent = void;

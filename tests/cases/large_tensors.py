@@ -52,9 +52,55 @@ def long_rows(rng):
         model.check(
             "LayerNormalization",
             [x, scale],
-            lambda x, scale: (x - x.mean(1)[:, None]) / np.sqrt(x.var(1)[:, None] + 1e-5) * scale,
+            lambda x, scale: standardized(x, 1) * scale,
         )
     yield model.case("long_rows")
+
+
+def standardized(x, axes):
+    return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + 1e-5)
+
+
+@cases
+def longer_rows(rng):
+    """Rows that take a cluster of blocks, and open ones that only sometimes do."""
+    model = Builder(rng, 21, runs=3)
+    for x in model.random((2, 1, 0), 50_257), model.random((3, 1, 2), (16_385, 262_144, 70)):
+        model.check("Softmax", [x], softmax)
+        model.check("LogSoftmax", [x], lambda x: np.log(softmax(x)))
+    x = model.random((2, 1, 1), 2, (40_001, 9, 262_145))
+    scale, bias = np.float32([1, 2]), np.float32([0, 1])
+    model.check(
+        "InstanceNormalization",
+        [x, scale, bias],
+        lambda x, scale, bias: standardized(x, 2) * scale[:, None] + bias[:, None],
+    )
+    yield model.case("longer_rows")
+
+
+@cases
+def image_statistics(rng):
+    """Sums over the pixels of a convolution's result, which has its channels last."""
+    model = Builder(rng, 21, runs=3)
+    w = rng.uniform(-1, 1, (12, 5, 1, 1)).astype(np.float32)
+    for x in model.random((2, 1, 1), 5, (37, 1, 70), (41, 3, 64)), model.random(2, 5, 47, 45):
+        x = model.check("Conv", [x, w], lambda x, w: np.einsum("nchw,ocij->nohw", x, w))
+        model.check("GlobalAveragePool", [x], lambda x: x.mean((2, 3), keepdims=True))
+        ones = np.ones(12, np.float32)
+        model.check(
+            "GroupNormalization",
+            [x, ones, ones],
+            lambda x, *_: standardized(x.reshape(len(x), 3, -1), 2).reshape(x.shape) + 1,
+            num_groups=3,
+        )
+        for groups in 1, 4, 12:
+            rows = model.check(
+                "Reshape", [x, [0, groups, -1]], lambda x, shape: x.reshape(len(x), *shape[1:])
+            )
+            terms = [rows, ones[:groups], ones[:groups]]
+            model.check("InstanceNormalization", terms, lambda x, *_: standardized(x, 2) + 1)
+    model.check("Softmax", [model.random(2500, 7)], lambda x: softmax(x, 0), axis=0)
+    yield model.case("image_statistics")
 
 
 @cases

@@ -2,6 +2,7 @@
 #include "compiler/frontend/operators/formulas.h"
 #include "compiler/frontend/operators/statistics.h"
 #include "compiler/frontend/parameters.h"
+#include "compiler/ir/patterns.h"
 
 namespace onnxc::frontend {
 namespace {
@@ -94,14 +95,27 @@ void batch_normalization(Op& op) {
   op.set_output(reshape(y, input.shape()));
 }
 
+// Exporters spell a group norm as the instance norm of an image that is reshaped to [batch, groups,
+// rest]. This gives `rest` its axes back, so that the image can stay channels-last on a GPU.
+Tensor with_image_axes(Tensor x) {
+  const Compute* view = x.rank() == 3 && !x->constant ? compute_of(x.value()) : nullptr;
+  if (Program::current().options.target != Target::kCuda || !view || !is_view(*view)) return x;
+  const Tensor image = view->body->value;
+  if (image.rank() < 3 || x.dim(1).as_integer().value_or(0) < 1) return x;
+  const Shape rest =
+      inserted(subrange(image.shape(), 2, image.rank()), 0, floor_div(image.dim(1), x.dim(1)));
+  return product(rest) == x.dim(2) ? reshape(x, joined({x.dim(0), x.dim(1)}, rest)) : x;
+}
+
 void instance_normalization(Op& op) {
-  const Tensor x = op.input(0);
-  require_channels(x);
+  require_channels(op.input(0));
+  const Tensor x = with_image_axes(op.input(0));
   const Tensor scale = per_channel(op.input(1), x, "scale");
   const Tensor bias = per_channel(op.input(2), x, "B");
   const Moments moments = moments_of(x, flag_axes_from(x.rank(), 2));
-  op.set_output(
-      rescale(moments.deviations, inverse_deviation(op, moments.variance), scale, bias, x.type()));
+  const Tensor y =
+      rescale(moments.deviations, inverse_deviation(op, moments.variance), scale, bias, x.type());
+  op.set_output(reshape(y, op.input(0).shape()));
 }
 
 void group_normalization(Op& op) {

@@ -41,6 +41,14 @@ KERNELS = {
     "Softmax, rows of 77": Kernel("Softmax (x)", (1 << 20, 77), lambda x: x.softmax(1)),
     "Softmax, rows of 32,000": Kernel("Softmax (x)", (2048, 32_000), lambda x: x.softmax(1)),
     "Softmax, rows of 128,256": Kernel("Softmax (x)", (512, 128_256), lambda x: x.softmax(1)),
+    "LogSoftmax, rows of 50,257": Kernel(
+        "LogSoftmax (x)", (1024, 50_257), lambda x: x.log_softmax(1)
+    ),
+    "LayerNormalization, rows of 262,144": Kernel(
+        "LayerNormalization (x, ones, ones)",
+        (256, 1 << 18),
+        lambda x: torch.layer_norm(x, [1 << 18]) + 1,
+    ),
     "ReduceMax of rows": Kernel("ReduceMax (x, last)", (1 << 14, 4096), lambda x: x.amax(1)),
     "ReduceMax of columns": Kernel("ReduceMax (x, first)", (1 << 14, 4096), lambda x: x.amax(0)),
     "Transpose": Kernel("Transpose (x)", (8192, 8192), lambda x: x.T.contiguous()),
@@ -53,7 +61,7 @@ KERNELS = {
 def build(kernel: Kernel, folder: Path) -> Path:
     dims = ",".join(map(str, ["n", *kernel.shape[1:]]))
     inputs = f"float[{dims}] x" + (", int64[k,1] at" if kernel.rows else "")
-    constants = {"ones": np.ones(768, np.float32), "first": [0], "last": [-1]}
+    constants = {"ones": np.ones(kernel.shape[-1], np.float32), "first": [0], "last": [-1]}
     folder.mkdir()
     model = parse(21, f"g ({inputs}) => (y) {{ y = {kernel.node} }}", **constants)
     onnx.save(model, folder / "model.onnx")

@@ -160,6 +160,13 @@ class Context {
   // A grid for Team<adjacent> of team.cuh, over `rows` rows of `length` items.
   LaunchShape teams_for(int64_t rows, int64_t length, bool adjacent) const;
 
+  // A grid for the ClusterTeam of team.cuh. It is empty unless a row needs several blocks, and
+  // this GPU can run the kernel in clusters of that many.
+  template <class... Parameters>
+  LaunchShape clusters_for(void (*kernel)(Parameters...), int64_t rows, int64_t length) {
+    return clusters_untyped(reinterpret_cast<const void*>(kernel), rows, length);
+  }
+
   // A cooperative grid for `items` threads, or as many as the GPU can hold at once.
   LaunchShape resident_grid(const void* kernel, int threads_per_block, int64_t items);
 
@@ -195,6 +202,7 @@ class Context {
   std::shared_ptr<void>& cache_slot(const void* type_tag, std::span<const int64_t> key);
   void set_independent(bool is_independent);
   void launch_untyped(const void* kernel, const LaunchShape& shape, void** arguments);
+  LaunchShape clusters_untyped(const void* kernel, int64_t rows, int64_t length);
   void outside_graphs(Callback<> make);
 
   State& state_;

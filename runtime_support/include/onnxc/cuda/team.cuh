@@ -3,13 +3,16 @@
 #include <cstdint>
 #include <type_traits>
 
+#include "onnxc/cuda/cluster.cuh"
 #include "onnxc/cuda/threads.cuh"
 
 namespace onnxc::cuda {
 
 // A count that is known at compile time.
 template <int kCount>
-struct Fixed {};
+struct Fixed {
+  __device__ explicit operator unsigned() const { return kCount; }
+};
 
 // The values of each run of `lanes` threads combined, for all of them.
 template <class T, class Operation>
@@ -194,5 +197,48 @@ class FixedTeam {
 };
 
 using WarpTeam = FixedTeam<kWarpSize>;
+
+// FixedTeam's calls for a cluster per row, as Context::clusters_for() lays them out. Each block
+// holds one stretch of the row in its registers.
+class ClusterTeam {
+ public:
+  __device__ bool is_leader() const { return Cluster::rank() == 0 && threadIdx.x == 0; }
+
+  template <class Body>
+  __device__ void for_each_row(int64_t rows, const Body& body) const {
+    const int64_t teams = gridDim.x / Cluster::size();
+    for (int64_t row = blockIdx.x / Cluster::size(); row < rows; row += teams) body(row, true);
+  }
+
+  // `count` is a number, or Fixed.
+  template <class Count, class Body>
+  __device__ void for_each(Count count, const Body& body) const {
+    const auto whole = static_cast<unsigned>(count);
+    const unsigned warps =
+        (whole + Cluster::size() * kWarpSize - 1) / (Cluster::size() * kWarpSize);
+    const unsigned first = Cluster::rank() * warps * kWarpSize + threadIdx.x;
+    const auto span =
+        static_cast<int>(min(whole, (Cluster::rank() + 1) * warps * kWarpSize) - first);
+#pragma unroll
+    for (int step = 0; step < kClusterBlockItems; step += kClusterBlockThreads) {
+      if (step < span) body(int64_t{first} + step, step / kClusterBlockThreads);
+    }
+  }
+
+  template <class Count, class Load>
+  __device__ auto hold(Count count, const Load& load) const {
+    Held<decltype(load(0)), kClusterBlockItems / kClusterBlockThreads> row{};
+    for_each(count, [&](int64_t item, int turn) { row.items[turn] = load(item); });
+    return row;
+  }
+
+  template <class T, class Operation>
+  __device__ T combine(T value, const Operation& operation) {
+    return cluster_.combine(FixedTeam<kClusterBlockThreads>().combine(value, operation), operation);
+  }
+
+ private:
+  Cluster cluster_;
+};
 
 }  // namespace onnxc::cuda
