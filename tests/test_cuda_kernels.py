@@ -6,7 +6,8 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.cases.harness import parse
+from tests.cases import quantization
+from tests.cases.harness import generate, parse
 
 POINTWISE = "c = Conv(x, pointwise)"
 DEPTHWISE = "c = Conv<group=32, pads=[1, 1, 1, 1]>(x, depthwise)"
@@ -76,20 +77,32 @@ def test_a_shortcut_runs_beside_the_main_branch(onnxc, tmp_path):
     ]
 
 
-@pytest.mark.parametrize("precision", ["fp32", "fp16"])
-@pytest.mark.parametrize(("weight", "products"), [(64, 1), (65, 2)])
-def test_integer_sums_are_cut_where_float32_would_round(
-    onnxc, tmp_path, weight, products, precision
-):
-    model = parse(
-        21,
-        "layer (uint8[n,1024] x) => (int32[n,64] y) { y = MatMulInteger(x, w) }",
-        w=np.full((1024, 64), weight, np.int8),
-    )
-    onnx.save(model, tmp_path / "layer.onnx")
-    onnxc("compile", tmp_path / "layer.onnx", "-o", tmp_path / "layer.cu", "--precision", precision)
-    calls = re.findall(r"project<(.*?)>.*\.tf32 = (\w+)", (tmp_path / "layer.cu").read_text())
-    assert calls == [("float", "true")] * products
+def kernels_of(onnxc, folder, cases, name: str) -> list[str]:
+    """What execute() queues for the case of that name."""
+    [case] = (case for case in generate(cases) if case.name == name)
+    onnx.save(case.model, folder / "case.onnx")
+    onnxc("compile", folder / "case.onnx", "-o", folder / "case.cu")
+    calls = r"cuda::(\w+)\(device,|device\.(launch)"
+    return ["".join(call) for call in re.findall(calls, (folder / "case.cu").read_text())]
+
+
+@pytest.mark.parametrize("name", ["block_uint8", "block_int8"])
+def test_no_kernel_comes_between_quantised_layers(onnxc, tmp_path, name):
+    layers = ["convolve_bytes", "convolve_bytes_depthwise"]
+    # Channels are padded to whole chunks, and the result is transposed.
+    assert kernels_of(onnxc, tmp_path, quantization.quantized_blocks, name) == [
+        "launch",
+        *layers,
+        "launch",
+        layers[0],
+        "launch",
+    ]
+
+
+def test_products_of_the_same_bytes_are_one_if_their_steps_agree(onnxc, tmp_path):
+    cases = quantization.dynamically_quantized_siblings
+    kernels = kernels_of(onnxc, tmp_path, cases, "dynamic_siblings")
+    assert (kernels[0], kernels.count("convolve_bytes")) == ("quantize_dynamically", 2)
 
 
 @pytest.mark.parametrize(("least", "row_stride"), [("zero", "0"), ("positions", "8")])

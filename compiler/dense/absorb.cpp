@@ -1,6 +1,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "compiler/dense/cuda_bytes.h"
 #include "compiler/dense/neighbours.h"
 #include "compiler/ir/patterns.h"
 #include "compiler/passes/passes.h"
@@ -26,8 +27,8 @@ class Absorber {
     Expr inner = expr->operands[0];
     Expr other = expr->operands[1];
     const bool commutes = expr->primitive != kSub && expr->primitive != kDiv;
-    if (commutes && reads_product(other)) std::swap(inner, other);
-    if (reads_product(other) || other->has_check || !take(inner)) return false;
+    if (commutes && after_.is_read_by(other)) std::swap(inner, other);
+    if (after_.is_read_by(other) || other->has_check || !take(inner)) return false;
     switch (expr->primitive) {
       case kAdd: return add(other);
       case kSub: return add(-other);
@@ -44,14 +45,7 @@ class Absorber {
   }
 
  private:
-  bool reads_product(Expr expr) const { return !loads_of(expr, after_.element->value).empty(); }
   bool is_clamped() const { return static_cast<bool>(epilogue_.low) || epilogue_.high; }
-  Expr at_column(Expr expr, Expr column) const {
-    return substitute(expr, {after_.row, after_.column}, {0, column});
-  }
-  bool is_per_column(Expr expr) const {
-    return !depends_on(expr, after_.row) || extent_of(after_.row).as_integer() == 1;
-  }
   Tensor per_column(FunctionRef<Expr(Expr)> formula) const {
     return compute({y_.dim(-1)}, y_.type(), [&](const Index& i) { return formula(i[0]); });
   }
@@ -59,31 +53,26 @@ class Absorber {
   bool add(Expr term) {
     if (is_clamped()) return false;
     const auto is_constant = [](Expr load) { return load->value->foldable; };
-    if (is_per_column(term) && std::ranges::all_of(find_all(term, Kind::kLoad), is_constant)) {
+    if (after_.is_per_column(term) &&
+        std::ranges::all_of(find_all(term, Kind::kLoad), is_constant)) {
       const Tensor bias = epilogue_.bias;
       epilogue_.bias = per_column([&](Expr column) {
-        return bias ? bias(column) + at_column(term, column) : at_column(term, column);
+        return bias ? bias(column) + after_.at_column(term, column)
+                    : after_.at_column(term, column);
       });
       return true;
     }
-    if (epilogue_.addend || term->kind != Kind::kLoad ||
-        product(term->value->shape) != y_.count()) {
-      return false;
-    }
-    const Index loops = without_unit_loops({after_.row, after_.column});
-    const auto at_loops = [&](Expr load) {
-      return substitute(offset_of(load), {after_.row, after_.column}, loops);
-    };
-    if (at_loops(term) != at_loops(after_.element)) return false;
+    if (epilogue_.addend || !after_.is_in_step(term)) return false;
     epilogue_.addend = reshape(term->value, y_.shape());
     return true;
   }
 
   bool scale(Expr factor) {
-    if (is_clamped() || epilogue_.addend || !weights_->foldable || !is_per_column(factor)) {
+    if (is_clamped() || epilogue_.addend || !weights_->foldable || !after_.is_per_column(factor)) {
       return false;
     }
-    const Tensor factors = per_column([&](Expr column) { return at_column(factor, column); });
+    const Tensor factors =
+        per_column([&](Expr column) { return after_.at_column(factor, column); });
     if (!factors->foldable) return false;
     // An infinite factor would turn every weight that is 0 into NaN.
     if (!is_finite(factors)) return false;
@@ -113,7 +102,7 @@ class Absorber {
 Tensor absorbed(const Node& producer, const Compute& compute, Value* source) {
   auto matmul = as_matmul(producer);
   auto conv = as_conv(producer);
-  if (!matmul && !conv) return {};
+  if (!matmul && !conv && !is_byte_kernel(producer)) return {};
   const Tensor y = results_of(producer)[0];
   // Columns are those of y, whatever reshapes lie between.
   Compute direct = compute;
@@ -122,6 +111,8 @@ Tensor absorbed(const Node& producer, const Compute& compute, Value* source) {
     return reads ? load_flat(y.value(), offset_of(part)) : Expr();
   });
   const auto after = passes::as_elementwise(direct, y.value());
+  if (after && is_byte_kernel(producer))
+    return with_steps_after(producer, *after, compute.output->type);
   if (!after || compute.output->type != y.type()) return {};
   if (matmul) {
     const bool taken = Absorber(*after, y, matmul->b, 3, matmul->epilogue).take(after->body);

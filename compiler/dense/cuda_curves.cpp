@@ -4,6 +4,7 @@
 #include <cmath>
 #include <numbers>
 
+#include "compiler/dense/cuda_bytes.h"
 #include "compiler/dense/neighbours.h"
 #include "compiler/ir/patterns.h"
 #include "compiler/passes/passes.h"
@@ -88,8 +89,8 @@ void attach_cuda_curves(Program& program) {
     for (Value* input : inputs_of(node)) {
       Node* producer = uses.producer_for(input, node);
       Call* call = producer && producer == input->producer ? producer->as<Call>() : nullptr;
-      if (!call || call->header != "products" || !call->find("low") || call->find("curve"))
-        continue;
+      if (!call || call->header != kCudaProducts || call->find("curve")) continue;
+      if (!call->find("low") && !(is_byte_kernel(*producer) && input->type == kFloat32)) continue;
       const auto after = passes::as_elementwise(*compute, input);
       const char* curve = after ? curve_of(*after) : nullptr;
       if (!curve) continue;

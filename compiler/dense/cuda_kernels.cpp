@@ -1,8 +1,11 @@
 // Calls of the kernels in onnxc/cuda/products.cuh. What they do not suit is expanded, and so
 // becomes a generated kernel that fuses with its neighbours.
 
+#include <cmath>
+
+#include "compiler/dense/cuda_calls.h"
 #include "compiler/dense/cuda_precision.h"
-#include "compiler/dense/dense.h"
+#include "compiler/dense/neighbours.h"
 #include "compiler/ir/patterns.h"
 
 namespace onnxc::dense {
@@ -11,44 +14,20 @@ using namespace ir;
 
 namespace {
 
-constexpr const char* kHeader = "products";
-constexpr int64_t kChunkBytes = 16;
-constexpr int64_t kMaxGroups = 65535;
 constexpr int64_t kMaxHeadWidth = 128;
 constexpr int64_t kFewQueries = 16;
 
-// Up to these, a thread per result is done before a tiled kernel has got going.
-constexpr double kTinyWork = 1 << 17;
-constexpr int64_t kTinyDepth = 128;
-// These would leave most of a tile empty.
-constexpr int64_t kShallowDepth = 4;
-constexpr int64_t kFewOutputs = 2;
-
-bool is_tiny(Expr results, Expr depth) {
-  return proven(depth <= kShallowDepth) ||
-         (proven(depth <= kTinyDepth) && estimate(results) * estimate(depth) <= kTinyWork);
-}
-
-// The last axis is `groups` runs of equal length. Pads each with zeros to a multiple.
-Tensor padded_runs(Tensor tensor, int64_t groups, int64_t multiple) {
-  const Expr length = floor_div(tensor.dim(-1), groups);
-  const Expr padded = multiple == 1 ? length : ceil_div(length, multiple) * multiple;
-  if (padded == length) return tensor;
-  const int last = tensor.rank() - 1;
-  return compute(with(tensor.shape(), last, groups * padded), tensor.type(), [&](const Index& i) {
-    const Expr group = groups == 1 ? Expr(0) : floor_div(i[last], padded);
-    const Expr position = groups == 1 ? i[last] : floor_mod(i[last], padded);
-    return select(position < length, tensor(with(i, last, group * length + position)),
-                  cast(Expr(0), tensor.type()));
-  });
-}
-
-// Tensor cores that read an operand straight from shared memory would truncate it.
-Tensor rounded_to_tf32(Tensor tensor) {
-  return map(tensor, kFloat32, [](Expr x) {
+// Tensor cores that read weights straight from shared memory truncate them, which would lose
+// accuracy in TF32, and at any precision could make a signalling NaN infinite.
+Tensor fit_for_truncation(Tensor weights, bool tf32) {
+  if (!tf32 && weights->foldable && is_finite(weights)) return weights;
+  constexpr double kLargestTf32 = 0x1.FFCp127;
+  return map(weights, kFloat32, [&](Expr x) {
+    const Expr quiet = select(ne(x, x), cast(Expr(std::nan("")), kFloat32), x);
+    if (!tf32) return quiet;
     const Expr bits = bit_cast(x, kInt32) + cast(Expr(0x1000), kInt32);
     const Expr rounded = apply(Primitive::kBitAnd, bits, cast(Expr(-0x2000), kInt32));
-    return select(ne(x, x), x, bit_cast(rounded, kFloat32));
+    return select(abs(x) < kLargestTf32, bit_cast(rounded, kFloat32), quiet);
   });
 }
 
@@ -61,6 +40,25 @@ Tensor with_rows_shared(Tensor bias) {
   const Tensor row = compute(with(bias.shape(), 2, 1), bias.type(),
                              [&](const Index& i) { return substitute(element, index, i); });
   return broadcast_to(row, bias.shape());
+}
+
+// Exporters scale queries and keys apart. Where no weights have taken that, it would be a kernel.
+Tensor without_scale(Tensor operand, double& scale) {
+  const Index index = new_variables(operand.shape());
+  Expr element = operand(index);
+  while (element->kind == Kind::kLoad && !element->value->foldable && compute_of(element->value)) {
+    const Compute& producer = *compute_of(element->value);
+    element = inlined(element, producer);
+    if (!is_view(producer)) break;
+  }
+  const double factor =
+      is_apply(element, Primitive::kMul) ? element->operands[1].as_real().value_or(0) : 0;
+  if (!std::isnormal(static_cast<float>(factor * scale)) ||
+      element->operands[0]->kind != Kind::kLoad)
+    return operand;
+  scale *= factor;
+  return compute(operand.shape(), operand.type(),
+                 [&](const Index& i) { return substitute(element->operands[0], index, i); });
 }
 
 bool is_pointwise(const Conv& conv) {
@@ -101,9 +99,7 @@ class Selector {
 
   Tensor choose(const MatMul& product, Value* result) {
     const auto& [a, b, epilogue] = product;
-    if (is_tiny(Tensor(result).count(), a.dim(3)) || proven(b.dim(3) <= kFewOutputs)) {
-      return expand(product);
-    }
+    if (!suits_tiles(Tensor(result).count(), a.dim(3), b.dim(3))) return expand(product);
     const Format format = format_of(a, b, epilogue, result);
     if (format.storage != kFloat64 && b->foldable && proven(eq(b.dim(0) * b.dim(1), 1))) {
       return call_convolve(as_batch_of_pixels(product), format);
@@ -116,26 +112,22 @@ class Selector {
   }
 
   Tensor choose(const Conv& conv, Value* result) {
-    const Expr depth = conv.w.dim(1) * conv.w.dim(2) * conv.w.dim(3);
-    if (result->type == kFloat64 || is_tiny(Tensor(result).count(), depth)) return expand(conv);
+    if (result->type == kFloat64) return expand(conv);
     const Format format = format_of(conv.x, conv.w, conv.epilogue, result);
-    const bool is_per_channel = conv.groups > 1 && proven(eq(conv.w.dim(3), 1));
-    if (is_per_channel && proven(eq(conv.w.dim(0), conv.groups)) &&
-        conv.groups * size_of(format.storage) % kChunkBytes == 0) {
-      return call_depthwise(conv, format);
+    switch (cuda_kernel_for(conv, chunk_of(format.storage))) {
+      case CudaKernel::kDepthwise: return call_depthwise(conv, format);
+      case CudaKernel::kTiles: return call_convolve(conv, format);
+      default: return expand(conv);
     }
-    if (is_per_channel || conv.groups > kMaxGroups ||
-        proven(conv.w.dim(0) <= kFewOutputs * conv.groups)) {
-      return expand(conv);
-    }
-    return call_convolve(conv, format);
   }
 
   Tensor choose(const Attention& attention, Value* result) {
-    const auto& [q, k, v, bias, scale, zeroes_nan_rows] = attention;
+    auto [q, k, v, bias, scale, zeroes_nan_rows] = attention;
     if (result->type == kFloat64 || !proven(max(q.dim(3), v.dim(3)) <= kMaxHeadWidth)) {
       return expand(attention);
     }
+    q = without_scale(q, scale);
+    k = without_scale(k, scale);
     Format format = precisions_.format_of({q, k, v}, {}, result);
     // A few queries read a cache once, which costs less than narrowing it.
     if (format.storage != kFloat32 && proven(q.dim(2) <= kFewQueries) && q.dim(2) != k.dim(2) &&
@@ -144,7 +136,7 @@ class Selector {
     }
     const Tensors operands = {stored(format, q), stored(format, k), stored(format, v)};
     const Tensor mask = with_rows_shared(bias);
-    CallBuilder call(kHeader, "attend", {format.storage});
+    CallBuilder call(kCudaProducts, "attend", {format.storage});
     call.scalar("batch", q.dim(0)).scalar("heads", q.dim(1)).scalar("queries", q.dim(2));
     call.scalar("keys", k.dim(2)).scalar("key_width", q.dim(3)).scalar("value_width", v.dim(3));
     call.scalar("scale", cast(scale, kFloat32)).flag("zeroes_nan_rows", zeroes_nan_rows);
@@ -173,7 +165,7 @@ class Selector {
   Tensor call_library(const MatMul& product, Format format, const Epilogue& epilogue) {
     const Tensor a = stored(format, product.a);
     const Tensor b = stored(format, product.b);
-    CallBuilder call(kHeader, "matmul", {format.storage});
+    CallBuilder call(kCudaProducts, "matmul", {format.storage});
     call.list("batches", {a.dim(0), a.dim(1)}).scalar("rows", a.dim(2));
     call.scalar("columns", b.dim(3)).scalar("depth", a.dim(3)).flag("tf32", format.tf32);
     call.strided("a", a, Contiguous::kEitherOfLastTwo)
@@ -182,48 +174,33 @@ class Selector {
   }
 
   Tensor call_depthwise(Conv conv, Format format) {
-    const Tensor w = stored(format, transpose(conv.w, {3, 1, 2, 0}));
+    conv.w = stored(format, transpose(conv.w, {3, 1, 2, 0}));
     conv.x = stored(format, conv.x);
-    conv.groups = 1;
-    return call_on_pixels("convolve_depthwise", conv, w, format);
+    return call_on_pixels("convolve_depthwise", conv, format);
   }
 
   Tensor call_convolve(Conv conv, Format format) {
-    const int64_t chunk = kChunkBytes / size_of(format.storage);
-    conv.x = padded_runs(stored(format, conv.x), conv.groups, chunk);
-    const Tensor w =
-        padded_runs(format.tf32 ? rounded_to_tf32(conv.w) : stored(format, conv.w), 1, chunk);
+    conv = in_whole_chunks(conv, chunk_of(format.storage), 0);
+    conv.x = stored(format, conv.x);
+    conv.w = format.storage == kFloat32 ? fit_for_truncation(conv.w, format.tf32)
+                                        : stored(format, conv.w);
     // At float accuracy the library is never the faster, so such a model does not link it. Its ReLU
     // would lose a NaN.
     const bool may_use_library = (format.tf32 || format.storage != kFloat32) &&
                                  is_pointwise(conv) && !conv.epilogue.low && !conv.epilogue.high;
-    return call_on_pixels(may_use_library ? "project" : "convolve", conv, w, format);
+    return call_on_pixels(may_use_library ? "project" : "convolve", conv, format);
   }
 
-  // `w` is in the kernel's layout, whose last three axes are the window's and the inputs'.
-  Tensor call_on_pixels(const char* kernel, const Conv& conv, Tensor w, Format format) {
-    const Tensor x = conv.x;
+  Tensor call_on_pixels(const char* kernel, const Conv& conv, Format format) {
     const Expr low = conv.epilogue.low;
     const Expr high = conv.epilogue.high;
-    CallBuilder call(kHeader, kernel, {format.storage});
-    call.scalar("batch", x.dim(0)).scalar("inputs", w.dim(3));
-    call.scalar("outputs", floor_div(conv.w.dim(0), conv.groups));
-    if (conv.groups != 1) call.scalar("groups", conv.groups);
-    const auto pair = [&](const char* name, const Exprs& values, Expr usual) {
-      if (values != Exprs{usual, usual}) call.list(name, values);
-    };
-    pair("size", {x.dim(1), x.dim(2)}, 1);
-    pair("output_size", {conv.output_size[0], conv.output_size[1]}, 1);
-    pair("window", {w.dim(1), w.dim(2)}, 1);
-    pair("strides", {conv.strides[0], conv.strides[1]}, 1);
-    pair("dilations", {conv.dilations[0], conv.dilations[1]}, 1);
-    pair("pads_before", {conv.pads_before[0], conv.pads_before[1]}, 0);
+    CallBuilder call(kCudaProducts, kernel, {format.storage});
+    const Shape shape = describe_sizes(call, conv);
     call.scalar("low", low ? cast(low, kFloat32) : lowest(kFloat32));
     call.scalar("high", high ? cast(high, kFloat32) : highest(kFloat32));
     call.flag("tf32", format.tf32);
-    call.input("x", x).input("w", w);
-    return finish(call, conv.epilogue, format,
-                  {x.dim(0), conv.output_size[0], conv.output_size[1], conv.w.dim(0)});
+    call.input("x", conv.x).input("w", conv.w);
+    return finish(call, conv.epilogue, format, shape);
   }
 
   PrecisionChooser precisions_;

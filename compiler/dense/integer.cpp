@@ -1,10 +1,10 @@
 #include "compiler/dense/integer.h"
 
 #include <algorithm>
-#include <ranges>
 
 #include "compiler/dense/cpu_calls.h"
 #include "compiler/dense/cpu_weights.h"
+#include "compiler/dense/cuda_bytes.h"
 #include "compiler/ir/rewrite.h"
 #include "onnxc/cpu/packing.h"
 
@@ -32,44 +32,11 @@ void keep_sums_exact() {
   if (!on_cpu()) Program::current().half_products[Insertion::current().origin()] = kFloat32;
 }
 
-bool has_exact_sums(Tensor filters) {
-  const Tensor largest = compute({}, kInt64, [&](const Index&) {
-    return reduce(Primitive::kMax, {filters.dim(0)}, [&](const Index& filter) {
-      return sum(without(filters.shape(), 0),
-                 [&](const Index& tap) { return cast(abs(filters(joined(filter, tap))), kInt64); });
-    });
-  });
-  return constant_of(largest)->elements<int64_t>()[0] <= kMaxFloat32Filter;
-}
-
 Tensor as_int32(Tensor whole) {
   return cast(whole.type() == kFloat64 ? cast(whole, kInt64) : whole, kInt32);
 }
 
-// Real weights are far from the worst case, so float32 can sum long runs of the last axis of
-// `filters`. Adds up multiply(start, count) over a few such runs. Null if there are none.
-Tensor sum_of_exact_runs(Tensor filters, FunctionRef<Tensor(int64_t, int64_t)> multiply) {
-  constexpr int64_t kMaxRuns = 16;
-  const int last = filters.rank() - 1;
-  const int64_t length = filters.dim(last).as_integer().value_or(0);
-  if (!filters->foldable) return {};
-  for (int64_t runs = 1; runs <= std::min(length, kMaxRuns); runs *= 2) {
-    const auto start = [&](int64_t run) { return length * run / runs; };
-    const auto is_exact = [&](int64_t run) {
-      return has_exact_sums(slice(filters, last, start(run), start(run + 1) - start(run)));
-    };
-    if (!std::ranges::all_of(std::views::iota(int64_t{0}, runs), is_exact)) continue;
-    Tensor total;
-    for (int64_t run = 0; run < runs; ++run) {
-      const Tensor part = as_int32(multiply(start(run), start(run + 1) - start(run)));
-      total = total ? map(total, part, kInt32, std::plus<Expr>()) : part;
-    }
-    return total;
-  }
-  return {};
-}
-
-// The kernel multiplies unsigned activations by signed weights.
+// The kernels multiply unsigned activations by signed weights.
 Expr as_unsigned(Expr x) { return cast(x, kInt32) + (x.type() == kInt8 ? kSignOffset : 0); }
 Expr as_signed(Expr w) { return cast(w, kInt32) - (w.type() == kUInt8 ? kSignOffset : 0); }
 
@@ -125,32 +92,63 @@ bool is_exact_by_winograd(Tensor w) {
   return known && std::ranges::count(known->elements<int32_t>(), 0) == 0;
 }
 
-// sum (x - x_zero)(w - w_zero) = sum x w - x_zero sum (w - w_zero) - w_zero sum x
-Tensor convolve_on_cpu(Conv conv, Tensor x_zero, Tensor w_zero) {
-  const Tensor w = conv.w.type() == kInt8 ? conv.w : map(conv.w, kInt8, &as_signed);
-  w_zero = map(w_zero, kInt32, &as_signed);
-  const Tensor filter_sums = compute({w.dim(0)}, kInt32, [&](const Index& i) {
-    return sum(without(w.shape(), 0),
-               [&](const Index& tap) { return cast(w(joined(i, tap)), kInt32) - w_zero(i); });
+// Both targets' kernels go by
+// sum (x - x_zero)(w - w_zero) = sum x w - x_zero sum (w - w_zero) - w_zero sum x.
+struct SignedFilters {
+  SignedFilters(Tensor weights, Tensor weights_zero)
+      : w(weights.type() == kInt8 ? weights : map(weights, kInt8, &as_signed)),
+        zero(map(weights_zero, kInt32, &as_signed)),
+        sums(compute({w.dim(0)}, kInt32, [&](const Index& i) {
+          return sum(without(w.shape(), 0),
+                     [&](const Index& tap) { return cast(w(joined(i, tap)), kInt32) - zero(i); });
+        })) {
+    constant_of(sums);  // now, before fusion puts the sum beside a run-time zero point
+  }
+
+  Tensor centered_w() const { return centered(w, reshape(zero, {w.dim(0), 1, 1, 1}), kInt32); }
+
+  Tensor w;
+  Tensor zero;
+  Tensor sums;
+};
+
+// The convolution that gives the sum of x for each group.
+Conv window_sums_of(Conv conv) {
+  conv.w = full(with(conv.w.shape(), 0, conv.groups), kInt8, 1);
+  conv.epilogue = {};
+  return conv;
+}
+
+Tensor convolve_on_gpu(Conv conv, Tensor x_zero, const SignedFilters& filters) {
+  if (byte_kernel_for(conv) == CudaKernel::kDepthwise) {
+    conv.w = filters.centered_w();
+    return call_byte_kernel(conv, x_zero, filters.sums);
+  }
+  conv.w = filters.w;
+  const Tensor sums = call_byte_kernel(conv, x_zero, filters.sums);
+  if (is_all_zero(filters.zero)) return sums;
+  const Tensor window_sums = call_byte_kernel(window_sums_of(conv), x_zero, {});
+  return compute(sums.shape(), kInt32, [&](const Index& i) {
+    const Expr group = floor_div(i[3], floor_div(sums.dim(3), conv.groups));
+    return sums(i) - filters.zero(i[3]) * window_sums(with(i, 3, group));
   });
-  constant_of(filter_sums);  // now, before fusion puts the sum beside a run-time zero point
+}
+
+Tensor convolve_on_cpu(Conv conv, Tensor x_zero, const SignedFilters& filters) {
   const Tensor bias = conv.epilogue.bias;
-  conv.w = w;
-  conv.epilogue.bias = compute({w.dim(0)}, kInt32, [&](const Index& i) {
-    return (bias ? bias(i) : Expr(0)) - as_unsigned(x_zero(Index{})) * filter_sums(i);
+  conv.w = filters.w;
+  conv.epilogue.bias = compute({conv.w.dim(0)}, kInt32, [&](const Index& i) {
+    return (bias ? bias(i) : Expr(0)) - as_unsigned(x_zero(Index{})) * filters.sums(i);
   });
   if (suits_winograd(conv)) {
-    const Tensor wide = centered(w, reshape(w_zero, {w.dim(0), 1, 1, 1}), kInt32);
+    const Tensor wide = filters.centered_w();
     if (is_exact_by_winograd(wide)) {
       conv.w = wide;
       return call_kernel(conv, x_zero);
     }
   }
-  if (is_all_zero(w_zero)) return call_kernel(conv, x_zero);
-  Conv ones = conv;
-  ones.w = full(with(w.shape(), 0, conv.groups), kInt8, 1);
-  ones.epilogue = {};
-  return call_kernel(conv, x_zero, w_zero, call_kernel(ones, x_zero));
+  if (is_all_zero(filters.zero)) return call_kernel(conv, x_zero);
+  return call_kernel(conv, x_zero, filters.zero, call_kernel(window_sums_of(conv), x_zero));
 }
 
 }  // namespace
@@ -164,52 +162,31 @@ Tensor centered(Tensor x, Tensor zero, Type type) {
 Tensor integer_conv(const Conv& conv, Tensor x_zero, Tensor w_zero) {
   const Type type = exact_type(product(without(conv.w.shape(), 0)));
   if (on_cpu() && !(is_depthwise(conv) && type == kFloat32)) {
-    return convolve_on_cpu(conv, x_zero, w_zero);
+    return convolve_on_cpu(conv, x_zero, {conv.w, w_zero});
+  }
+  if (!on_cpu() && byte_kernel_for(conv) != CudaKernel::kGenerated) {
+    return convolve_on_gpu(conv, x_zero, {conv.w, w_zero});
   }
   keep_sums_exact();
-  w_zero = reshape(w_zero, {conv.w.dim(0), 1, 1, 1});
-  const auto multiply = [&](Tensor x, Tensor w, Type in) {
-    Conv exact = conv;
-    exact.x = centered(x, x_zero, in);
-    exact.w = centered(w, w_zero, in);
-    exact.epilogue = {};
-    return build(exact);
-  };
-  const auto channels = [&](Tensor x, int64_t start, int64_t count) {
-    const Shape grouped = {x.dim(0), x.dim(1), x.dim(2), conv.groups, conv.w.dim(3)};
-    return reshape(slice(reshape(x, grouped), 4, start, count),
-                   with(x.shape(), 3, conv.groups * count));
-  };
-  Tensor sums;
-  if (type == kFloat64) {
-    sums = sum_of_exact_runs(centered(conv.w, w_zero, kInt32), [&](int64_t start, int64_t count) {
-      return multiply(channels(conv.x, start, count), slice(conv.w, 3, start, count), kFloat32);
-    });
-  }
-  return apply(conv.epilogue, sums ? sums : as_int32(multiply(conv.x, conv.w, type)));
+  Conv exact = conv;
+  exact.x = centered(conv.x, x_zero, type);
+  exact.w = centered(conv.w, reshape(w_zero, {conv.w.dim(0), 1, 1, 1}), type);
+  exact.epilogue = {};
+  return apply(conv.epilogue, as_int32(build(exact)));
 }
 
 Tensor integer_matmul(Tensor a, Tensor a_zero, Tensor b, Tensor b_zero) {
-  if (!on_cpu() || a.rank() == 0 || b.rank() != 2 || !proven(eq(a_zero.count(), 1))) {
+  if (a.rank() == 0 || b.rank() != 2 || !proven(eq(a_zero.count(), 1))) {
     const Type type = exact_type(a.dim(-1));
     keep_sums_exact();
-    Tensor sums;
-    if (type == kFloat64 && !on_cpu() && b.rank() == 2) {
-      require_equal(a.dim(-1), b.dim(0), "the inner dimension of the first operand");
-      const Tensor filters = transpose(centered(b, b_zero, kInt32), {1, 0});
-      sums = sum_of_exact_runs(filters, [&](int64_t start, int64_t count) {
-        return matmul(slice(centered(a, a_zero, kFloat32), a.rank() - 1, start, count),
-                      slice(centered(b, b_zero, kFloat32), 0, start, count));
-      });
-    }
-    return sums ? sums : as_int32(matmul(centered(a, a_zero, type), centered(b, b_zero, type)));
+    return as_int32(matmul(centered(a, a_zero, type), centered(b, b_zero, type)));
   }
   require_equal(a.dim(-1), b.dim(0), "the inner dimension of the first operand");
   const Shape rows = without(a.shape(), a.rank() - 1);
   const MatMul flat{reshape(a, {1, 1, product(rows), b.dim(0)}),
                     reshape(b, {1, 1, b.dim(0), b.dim(1)})};
   const Tensor column_zeros = reshape(broadcast_to(b_zero, {1, b.dim(1)}), {b.dim(1)});
-  return reshape(convolve_on_cpu(as_pointwise(flat), reshape(a_zero, {}), column_zeros),
+  return reshape(integer_conv(as_pointwise(flat), reshape(a_zero, {}), column_zeros),
                  joined(rows, {b.dim(1)}));
 }
 

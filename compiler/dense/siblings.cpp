@@ -1,6 +1,8 @@
+#include <algorithm>
 #include <unordered_map>
 
 #include "compiler/dense/cpu_calls.h"
+#include "compiler/dense/cuda_bytes.h"
 #include "compiler/dense/neighbours.h"
 #include "compiler/ir/patterns.h"
 #include "compiler/passes/passes.h"
@@ -23,6 +25,30 @@ bool can_merge(const MatMul& product) {
          !has_low_bit_weights(product);
 }
 
+// Of a GPU's product of bytes: whether it has a row for each column of the result.
+bool is_per_column(const Argument& argument) {
+  constexpr std::string_view kNames[] = {"w", "filter_sums", "bias", "scales", "offsets"};
+  return std::ranges::count(kNames, argument.name) > 0;
+}
+
+// Bytes that go on to another product would have to be copied out of the whole.
+bool can_merge_bytes(const Node& node) {
+  const auto is_ready = [](const Argument& each) {
+    return !is_per_column(each) || each.value->foldable;
+  };
+  const Call* call = is_byte_kernel(node) ? node.as<Call>() : nullptr;
+  return call && !call->find("window") && !call->find("groups") &&
+         call->kernel == "convolve_bytes" && results_of(node)[0]->type == kFloat32 &&
+         std::ranges::all_of(call->arguments, is_ready);
+}
+
+bool differ_only_in_columns(const Call& a, const Call& b) {
+  return std::ranges::equal(a.arguments, b.arguments, [](const Argument& x, const Argument& y) {
+    return x.name == y.name && (is_per_column(x) || x.name == "outputs" || x.name == "y" ||
+                                (x.value == y.value && x.exprs == y.exprs));
+  });
+}
+
 // A product that elementwise work follows is better left to take that as its epilogue.
 void find_siblings(Block& block, std::unordered_map<const Node*, Siblings>& by_first) {
   std::unordered_map<const Value*, bool> has_follower;
@@ -40,9 +66,14 @@ void find_siblings(Block& block, std::unordered_map<const Node*, Siblings>& by_f
   for (Node* node : block.nodes) {
     for (Block* nested : blocks_of(*node)) find_siblings(*nested, by_first);
     const auto product = as_matmul(*node);
-    if (!product || !can_merge(*product) || has_follower[results_of(*node)[0]]) continue;
-    const Node*& first = firsts[product->a.value()];
-    if (!first || by_first[first].size() == kMaxSiblings) first = node;
+    const bool of_bytes = can_merge_bytes(*node);
+    if (!of_bytes && (!product || !can_merge(*product) || has_follower[results_of(*node)[0]]))
+      continue;
+    const Node*& first = firsts[of_bytes ? node->as<Call>()->find("x")->value : product->a.value()];
+    if (!first || by_first[first].size() == kMaxSiblings ||
+        (of_bytes && !differ_only_in_columns(*first->as<Call>(), *node->as<Call>()))) {
+      first = node;
+    }
     by_first[first].push_back(node);
   }
 }
@@ -58,7 +89,22 @@ Tensor available_here(Tensor constant) {
   });
 }
 
-Tensor merged(const Siblings& siblings) {
+Tensor merged_bytes(const Siblings& siblings) {
+  Call call = *siblings[0]->as<Call>();
+  for (Argument& argument : call.arguments) {
+    if (!is_per_column(argument)) continue;
+    Tensors parts;
+    for (const Node* sibling : siblings)
+      parts.push_back(available_here(sibling->as<Call>()->find(argument.name)->value));
+    argument.value = concat(parts, 0).value();
+  }
+  const Expr columns = call.find("w")->value->shape[0];
+  call.find("outputs")->exprs = {columns};
+  return append_with_new_result(std::move(call), kFloat32,
+                                with(results_of(*siblings[0])[0]->shape, 3, columns));
+}
+
+Tensor merged_floats(const Siblings& siblings) {
   Tensors weights;
   Tensors biases;
   for (const Node* sibling : siblings) {
@@ -66,8 +112,11 @@ Tensor merged(const Siblings& siblings) {
     weights.push_back(available_here(b));
     biases.push_back(epilogue.bias ? available_here(epilogue.bias) : full({b.dim(3)}, b.type(), 0));
   }
-  const Tensor y =
-      build(MatMul{as_matmul(*siblings[0])->a, concat(weights, 3), {.bias = concat(biases, 0)}});
+  return build(MatMul{as_matmul(*siblings[0])->a, concat(weights, 3), {.bias = concat(biases, 0)}});
+}
+
+Tensor merged(const Siblings& siblings) {
+  const Tensor y = is_byte_kernel(*siblings[0]) ? merged_bytes(siblings) : merged_floats(siblings);
   for (const Node* sibling : siblings) passes::add_origins(*y->producer, *sibling);
   return y;
 }

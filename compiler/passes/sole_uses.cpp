@@ -51,6 +51,25 @@ Expr reshaped_element(const Compute& compute, const Index& index, const Shape& s
   return element_at(compute, reshaped_index(index, shape, compute.output->shape));
 }
 
+bool Elementwise::is_read_by(Expr part) const { return !loads_of(part, element->value).empty(); }
+
+bool Elementwise::is_per_column(Expr part) const {
+  return !depends_on(part, row) || extent_of(row).as_integer() == 1;
+}
+
+Expr Elementwise::at_column(Expr part, Expr position) const {
+  return substitute(part, {row, column}, {0, position});
+}
+
+bool Elementwise::is_in_step(Expr part) const {
+  const auto place = [&](Expr load) {
+    return substitute(offset_of(load), {row, column}, without_unit_loops({row, column}));
+  };
+  return part->kind == Kind::kLoad &&
+         product(part->value->shape) == product(element->value->shape) &&
+         place(part) == place(element);
+}
+
 std::optional<Elementwise> as_elementwise(const Compute& compute, Value* source) {
   const auto is_in_step = [&](Expr load) { return offset_of(load) == output_offset(compute); };
   if (compute.body->has_reduce || source->shape.empty() ||

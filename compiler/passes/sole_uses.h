@@ -31,6 +31,12 @@ struct Elementwise {
   ir::Expr column;
   ir::Expr element;  // the load of `source`
   ir::Expr body;
+
+  bool is_read_by(ir::Expr part) const;
+  bool is_per_column(ir::Expr part) const;
+  ir::Expr at_column(ir::Expr part, ir::Expr position) const;  // of one that is
+  // Whether `part` loads a tensor of the source's size at the same offset.
+  bool is_in_step(ir::Expr part) const;
 };
 std::optional<Elementwise> as_elementwise(const ir::Compute& compute, ir::Value* source);
 

@@ -4,7 +4,7 @@ namespace onnxc::cuda {
 
 template <>
 Variants<Float16> warp_variants(const Capability& /*capability*/, bool /*tf32*/) {
-  return sixteen_bit_variants<Float16>();
+  return packed_variants<Float16, SixteenBit<Float16>>();
 }
 
 template void convolve(Context&, const Convolution<Float16>&);

@@ -7,11 +7,11 @@ const Variant<float> kFmaVariants[] = {variant<float, Fma, Tile32x32>({1100, 300
                                        variant<float, Fma, Tile64x64>({1100, 900, 1700, 900, 850})};
 
 const Variant<float> kSplitVariants[] = {
-    variant<float, SplitTf32, Tile16x32>({490, 62, 510, 147, 101}),
-    variant<float, SplitTf32, Tile32x32>({712, 131, 649, 179, 151}),
-    variant<float, SplitTf32, Tile64x32>({618, 416, 1147, 279, 265}),
-    variant<float, SplitTf32, Tile64x64>({568, 929, 939, 642, 579}),
-    variant<float, SplitTf32, Tile128x64>({1456, 0, 1097, 1085, 911})};
+    variant<float, MirroredSplitTf32, Tile16x32>({490, 62, 510, 147, 101}),
+    variant<float, MirroredSplitTf32, Tile32x32>({712, 131, 649, 179, 151}),
+    variant<float, MirroredSplitTf32, Tile64x32>({618, 416, 1147, 279, 265}),
+    variant<float, MirroredSplitTf32, Tile64x64>({568, 929, 939, 642, 579}),
+    variant<float, MirroredSplitTf32, Tile128x64>({1456, 0, 1097, 1085, 911})};
 
 const Variant<float> kTf32Variants[] = {
     variant<float, Tf32, Tile16x32>({881, 0, 567, 108, 56}),

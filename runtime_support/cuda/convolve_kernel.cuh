@@ -20,9 +20,9 @@ class Loader {
     const int chunk = static_cast<int>(threadIdx.x) % kChunksPerLine;
     target_ = chunk_at(first, chunk);
     depth_ = block.first_line * kLine + chunk * kChunk;
-    columns_left_ = p_.columns - block.column - dealt<kChunk>(first);
+    columns_left_ = p_.columns - block.column - dealt<kRun>(first);
     weights_ =
-        p_.w + (int64_t{blockIdx.y} * p_.columns + block.column + dealt<kChunk>(first)) * p_.depth;
+        p_.w + (int64_t{blockIdx.y} * p_.columns + block.column + dealt<kRun>(first)) * p_.depth;
 #pragma unroll
     for (int i = 0; i < Tile::kRows / kRowsAtOnce; ++i) {
       windows_[i] = window_of(p_, block.row + first + i * kRowsAtOnce);
@@ -38,7 +38,7 @@ class Loader {
 #pragma unroll
     for (int i = 0; i < Tile::kColumns / kRowsAtOnce; ++i) {
       if (i % kParts != part) continue;
-      const int column = dealt<kChunk>(i * kRowsAtOnce);
+      const int column = dealt<kRun>(i * kRowsAtOnce);
       ptx::start_copy(stage.columns + i * kRowsAtOnce * kLineBytes + target_,
                       advanced(weights_ + k, column, p_.depth),
                       k < p_.depth && column < columns_left_);
@@ -59,9 +59,13 @@ class Loader {
     for (int i = 0; i < Tile::kRows / kRowsAtOnce; ++i) {
       if (i % kParts != part) continue;
       const Window& window = windows_[i];
-      ptx::start_copy(stage.rows + i * kRowsAtOnce * kLineBytes + target_,
-                      advanced(channel, window.corner + pixel, p_.x_stride),
-                      window.reaches(dy, dx, height, p_.size[1]));
+      const void* from = advanced(channel, window.corner + pixel, p_.x_stride);
+      bool exists = window.reaches(dy, dx, height, p_.size[1]);
+      if constexpr (std::is_same_v<T, uint8_t>) {
+        from = exists ? from : p_.steps.padding;
+        exists |= p_.steps.padding != nullptr;
+      }
+      ptx::start_copy(stage.rows + i * kRowsAtOnce * kLineBytes + target_, from, exists);
     }
   }
 
@@ -73,13 +77,14 @@ class Loader {
       const int k = depth_ + line * kLine - chunk * kChunk;
 #pragma unroll
       for (int i = 0; i < Tile::kColumns; i += kRowsAtOnce) {
-        const int column = dealt<kChunk>(i);
+        const int column = dealt<kRun>(i);
         if (column < columns_left_) ptx::prefetch(advanced(weights_ + k, column, p_.depth));
       }
     }
   }
 
  private:
+  static constexpr int kRun = Columns<T>::kCount;
   static constexpr int kRowsAtOnce = Tile::kThreads / kChunksPerLine;
 
   const Product<T>& p_;
@@ -128,9 +133,12 @@ __global__ void __launch_bounds__(Tile::kThreads, Tile::kResident)
   int spare = kAhead;
   const auto multiply = [&](const auto& load_part) {
     ptx::await_copies<kAhead - 1>();
-    sums.prepare(Tile::stage(current));
+    Stage stage = Tile::stage(current);
+    if constexpr (std::is_same_v<T, uint8_t>)
+      stage.flip = FourBytes::flip(product.steps.x_is_signed);
+    sums.prepare(stage);
     __syncthreads();
-    sums.add_line(Tile::stage(current), load_part);
+    sums.add_line(stage, load_part);
     ptx::end_copy_group();
     spare = current;
     current = current == kAhead ? 0 : current + 1;
@@ -159,9 +167,9 @@ constexpr Variant<T> variant(Cost cost, int max_shares = kMaxShares) {
           cost};
 }
 
-template <class T>
-Variants<T> sixteen_bit_variants() {
-  using Arithmetic = SixteenBit<T>;
+// A line takes as long in 8 bits as in 16.
+template <class T, class Arithmetic>
+Variants<T> packed_variants() {
   static const Variant<T> variants[] = {
       variant<T, Arithmetic, Tile16x32>({1518, 0, 611, 87, 59}),
       variant<T, Arithmetic, Tile32x32>({1346, 119, 974, 114, 74}),

@@ -1,88 +1,10 @@
 #pragma once
 
+#include "cuda/convolve_ending.cuh"
 #include "cuda/convolve_tiles.cuh"
 
-// How a block of cuda/convolve_kernel.cuh turns its sums into y.
+// How a block of cuda/convolve_kernel.cuh brings its sums together, and to their places in y.
 namespace onnxc::cuda {
-
-// Abramowitz and Stegun's 7.1.26: half the work of erff(), and more exact than 16 bits need.
-__device__ inline float quick_gelu(float x) {
-  const float t = ptx::reciprocal(1 + 0.23164189F * fabsf(x));
-  const float series =
-      t * (0.127414796F +
-           t * (-0.142248368F + t * (0.7107068705F + t * (-0.7265760135F + t * 0.5307027145F))));
-  const float tail = series * ptx::exp(-0.5F * x * x);
-  return x * (x < 0 ? tail : 1 - tail);
-}
-
-// Out of line, since it is long and most products have none.
-template <bool kIs16Bit>
-__device__ __noinline__ float4 bend(Curve curve, float4 x) {
-  const auto each = [&](const auto& function) {
-    return float4{function(x.x), function(x.y), function(x.z), function(x.w)};
-  };
-  if (curve == Curve::kSilu) return each([](float v) { return __fdividef(v, 1 + __expf(-v)); });
-  if (curve == Curve::kHardSwish) {
-    return each([](float v) { return v * __saturatef(v * (1.0F / 6) + 0.5F); });
-  }
-  return each(
-      [](float v) { return kIs16Bit ? quick_gelu(v) : v * 0.5F * (erff(v * 0.70710678F) + 1); });
-}
-
-// A chunk of y's elements, or of what is added to them.
-template <class T>
-struct Chunk {
-  static constexpr int kCount = kChunkBytes / sizeof(T);
-
-  // Zeros unless `exists` and there is a tensor.
-  __device__ static Chunk load(const T* tensor, int64_t offset, bool exists) {
-    return {ptx::load(tensor + offset, tensor != nullptr && exists)};
-  }
-
-  // The first `count` elements, from any address.
-  __device__ static Chunk gather(const T* tensor, int64_t offset, int count) {
-    return scalar::bit_cast<Chunk>(
-        Packet<T, kCount>::load(tensor + offset, tensor == nullptr ? 0 : count));
-  }
-
-  __device__ float operator[](int i) const {
-    const uint32_t words[] = {bits.x, bits.y, bits.z, bits.w};
-    if constexpr (std::is_same_v<T, float>) {
-      return __uint_as_float(words[i]);
-    } else if constexpr (std::is_same_v<T, BFloat16>) {
-      return __uint_as_float(i % 2 == 0 ? words[i / 2] << 16 : words[i / 2] & 0xFFFF0000);
-    } else {
-      const float2 pair = ptx::widen_float16_pair(words[i / 2]);
-      return i % 2 == 0 ? pair.x : pair.y;
-    }
-  }
-
-  __device__ static Chunk finished(const Product<T>& p, float* sums, const Chunk& bias,
-                                   const Chunk& addend) {
-#pragma unroll
-    for (int i = 0; i < kCount; ++i)
-      sums[i] = ptx::clamp(sums[i] + bias[i] + addend[i], p.low, p.high);
-    if (p.curve != Curve::kNone) {
-#pragma unroll
-      for (int i = 0; i < kCount; i += 4) {
-        const float4 bent =
-            bend<sizeof(T) == 2>(p.curve, {sums[i], sums[i + 1], sums[i + 2], sums[i + 3]});
-        sums[i] = bent.x;
-        sums[i + 1] = bent.y;
-        sums[i + 2] = bent.z;
-        sums[i + 3] = bent.w;
-      }
-    }
-    return {scalar::bit_cast<uint4>(narrowed<T, kCount>(sums))};
-  }
-
-  __device__ void store(T* to) const { ptx::store(to, bits); }
-  __device__ void scatter(T* to, int count) const {
-    scalar::bit_cast<Packet<T, kCount>>(bits).store(to, count);
-  }
-
-  uint4 bits;
-};
 
 // A warp that has the whole depth writes its own sums. Otherwise they meet in shared memory, and
 // the blocks of a cluster take the rows in turn.
@@ -96,6 +18,7 @@ class Finisher {
         columns_(p_.columns - block.column),
         first_column_(static_cast<int>(blockIdx.y) * p_.columns + block.column),
         corner_(int64_t{block.row} * p_.y_stride + first_column_) {
+    Columns<T>::prepare(p_);
     if constexpr (Tile::kDepthWarps > 1) ptx::keep(share_, rows_, columns_, first_column_, corner_);
   }
 
@@ -105,7 +28,7 @@ class Finisher {
       load_first_terms();
     } else if (p_.addend != nullptr) {
       constexpr int kLine = kLineBytes / sizeof(T);
-      constexpr int kLines = Tile::kColumns / kLine;
+      constexpr int kLines = (Tile::kColumns + kLine - 1) / kLine;
 #pragma unroll
       for (int first = 0; first < Tile::kRows * kLines; first += Tile::kThreads) {
         const int line = first + static_cast<int>(threadIdx.x);
@@ -129,7 +52,9 @@ class Finisher {
   }
 
  private:
-  static constexpr int kCount = Chunk<T>::kCount;
+  using Sum = typename Columns<T>::Sum;
+  using Elements = typename Columns<T>::Elements;
+  static constexpr int kCount = Columns<T>::kCount;
   static constexpr int kSpan = 4 * kCount;  // of columns, in which each lane has one chunk
   static constexpr int kSpans = Tile::kColumnFragments * 8 / kSpan;
   static constexpr int kChunksPerRow = Tile::kColumns / kCount;
@@ -150,16 +75,16 @@ class Finisher {
     return Tile::first_column() + span * kSpan + lane_in_group() * kCount;
   }
   template <class Sums>
-  __device__ static float lane_sum(const Sums& warp, int i, int span, int k) {
+  __device__ static Sum lane_sum(const Sums& warp, int i, int span, int k) {
     return warp.total(i / 2, (span * kCount + k) / 2, i % 2 * 2 + k % 2);
   }
 
   template <class Sums>
   __device__ void write_own(const Sums& warp) const {
     constexpr int kLaneRows = 2 * Tile::kRowFragments;
-    constexpr int kAhead = kSpans * kLaneRows < 4 ? kSpans * kLaneRows
-                           : kLaneRows < 4        ? 4
-                                                  : kLaneRows;
+    constexpr int kLeastAhead =
+        std::is_same_v<T, uint8_t> ? 2 : 4;  // bytes have more terms to hold
+    constexpr int kAhead = kLaneRows < kLeastAhead ? kLeastAhead : kLaneRows;
     const int rows = rows_ - lane_row(0);
     const int columns = columns_ - lane_column(0);
     const int64_t corner = offset_of(lane_row(0), lane_column(0));
@@ -170,30 +95,29 @@ class Finisher {
       return corner + int64_t{p_.y_stride} * (n % kLaneRows * 8) + n / kLaneRows * kSpan;
     };
     // The compiler may not move a load past a store to y, so they are started early here.
-    Chunk<T> addends[kSpans * kLaneRows];
-    Chunk<T> biases[kSpans];
+    Elements addends[kSpans * kLaneRows];
+    Columns<T> terms[kSpans];
 #pragma unroll
     for (int n = -kAhead; n < kSpans * kLaneRows; ++n) {
       if (const int next = n + kAhead; next < kSpans * kLaneRows) {
-        addends[next] = Chunk<T>::load(p_.addend, offset(next), is_there(next));
+        addends[next] = Elements::template load<true>(p_.addend, offset(next), is_there(next));
         if (next % kLaneRows == 0) {
-          biases[next / kLaneRows] = Chunk<T>::load(
-              p_.bias, int64_t{first_column_ + lane_column(0)} + next / kLaneRows * kSpan,
+          terms[next / kLaneRows] = Columns<T>::template load<true>(
+              p_, int64_t{first_column_ + lane_column(0)} + next / kLaneRows * kSpan,
               is_there(next));
         }
       }
       if (n < 0) continue;
-      float sums[kCount];
+      Sum sums[kCount];
 #pragma unroll
       for (int k = 0; k < kCount; ++k) sums[k] = lane_sum(warp, n % kLaneRows, n / kLaneRows, k);
-      const auto result = Chunk<T>::finished(p_, sums, biases[n / kLaneRows], addends[n]);
-      if (is_there(n)) result.store(p_.y + offset(n));
+      terms[n / kLaneRows].template finish<true>(p_, sums, addends[n], offset(n), is_there(n));
     }
   }
 
   // Part `part` of the sums of row `own` among this block's.
-  __device__ float* partial_sums(int own, int part) const {
-    return reinterpret_cast<float*>(ptx::shared_memory()) +
+  __device__ Sum* partial_sums(int own, int part) const {
+    return reinterpret_cast<Sum*>(ptx::shared_memory()) +
            (part * p_.shares.quotient(Tile::kRows + p_.shares.value - 1) + own) * Tile::kSumStride;
   }
 
@@ -205,14 +129,13 @@ class Finisher {
       const int owner = lane_row(i) - own * p_.shares.value;
       // What other blocks send comes first, and so lies where the stages had their rows.
       const int place = share_ - owner - 1 + (share_ > owner ? 0 : p_.shares.value);
-      float* to =
-          partial_sums(own, place * Tile::kDepthWarps + Tile::first_slice()) + lane_column(0);
+      Sum* to = partial_sums(own, place * Tile::kDepthWarps + Tile::first_slice()) + lane_column(0);
       if (owner != share_) to = ptx::in_block(to, owner);
 #pragma unroll
       for (int n = 0; n < kSpans * kCount; n += 4) {
         const auto sum = [&](int k) { return lane_sum(warp, i, n / kCount, n % kCount + k); };
-        *reinterpret_cast<float4*>(to + n / kCount * kSpan + n % kCount) = {sum(0), sum(1), sum(2),
-                                                                            sum(3)};
+        *reinterpret_cast<std::conditional_t<std::is_same_v<Sum, float>, float4, uint4>*>(
+            to + n / kCount * kSpan + n % kCount) = {sum(0), sum(1), sum(2), sum(3)};
       }
     }
   }
@@ -224,23 +147,23 @@ class Finisher {
   }
   __device__ int row_of(int own) const { return own * p_.shares.value + share_; }
 
-  __device__ Chunk<T> addend_of(int own) const {
-    return Chunk<T>::load(p_.addend, offset_of(row_of(own), own_column()),
-                          p_.whole_chunks && exists(row_of(own), own_column()));
+  __device__ Elements addend_of(int own) const {
+    return Elements::template load<true>(p_.addend, offset_of(row_of(own), own_column()),
+                                         p_.whole_chunks && exists(row_of(own), own_column()));
   }
 
   __device__ void load_first_terms() {
-    bias_ = Chunk<T>::load(p_.bias, first_column_ + own_column(),
-                           p_.whole_chunks && exists(0, own_column()));
+    terms_ = Columns<T>::template load<true>(p_, first_column_ + own_column(),
+                                             p_.whole_chunks && exists(0, own_column()));
     addend_ = addend_of(first_own());
   }
 
-  __device__ void add_up(int own, float* sums) const {
+  __device__ void add_up(int own, Sum* sums) const {
 #pragma unroll 1
     for (int share = 0; share < p_.shares.value; ++share) {
 #pragma unroll
       for (int n = 0; n < Tile::kDepthWarps * kCount; n += 4) {
-        const auto part = *reinterpret_cast<const Packet<float, 4>*>(
+        const auto part = *reinterpret_cast<const Packet<Sum, 4>*>(
             partial_sums(own, share * Tile::kDepthWarps + n / kCount) + own_column() + n % kCount);
 #pragma unroll
         for (int k = 0; k < 4; ++k) sums[n % kCount + k] += part.items[k];
@@ -251,25 +174,24 @@ class Finisher {
   __device__ void write_chunks() {
 #pragma unroll 1
     for (int own = first_own(); exists(row_of(own), own_column()); own += kRowsAtOnce) {
-      const Chunk<T> next = addend_of(own + kRowsAtOnce);
-      float sums[kCount] = {};
+      const Elements next = addend_of(own + kRowsAtOnce);
+      Sum sums[kCount] = {};
       add_up(own, sums);
-      Chunk<T>::finished(p_, sums, bias_, addend_)
-          .store(p_.y + offset_of(row_of(own), own_column()));
+      terms_.template finish<true>(p_, sums, addend_, offset_of(row_of(own), own_column()), kCount);
       addend_ = next;
     }
   }
 
   __device__ void write_elements() const {
     const int count = columns_ - own_column();
-    const Chunk<T> bias = Chunk<T>::gather(p_.bias, first_column_ + own_column(), count);
+    const auto terms = Columns<T>::template load<false>(p_, first_column_ + own_column(), count);
 #pragma unroll 1
     for (int own = first_own(); exists(row_of(own), own_column()); own += kRowsAtOnce) {
       const int64_t offset = offset_of(row_of(own), own_column());
-      const Chunk<T> addend = Chunk<T>::gather(p_.addend, offset, count);
-      float sums[kCount] = {};
+      const auto addend = Elements::template load<false>(p_.addend, offset, count);
+      Sum sums[kCount] = {};
       add_up(own, sums);
-      Chunk<T>::finished(p_, sums, bias, addend).scatter(p_.y + offset, count);
+      terms.template finish<false>(p_, sums, addend, offset, count);
     }
   }
 
@@ -279,8 +201,8 @@ class Finisher {
   int columns_;  // of y from this tile on
   int first_column_;
   int64_t corner_;
-  Chunk<T> bias_;
-  Chunk<T> addend_;
+  Columns<T> terms_;
+  Elements addend_;
 };
 
 }  // namespace onnxc::cuda

@@ -11,18 +11,30 @@
 // Chooses and starts a kernel of cuda/convolve_kernel.cuh.
 namespace onnxc::cuda {
 
+// What becomes of the sums.
 template <class T>
-struct Product {
-  const T* x;
-  const T* w;
+struct Ending {
   const T* bias;
   const T* addend;
   T* y;
   float low;
   float high;
   Curve curve;
+};
+
+template <>
+struct Ending<uint8_t> {
+  ByteConvolution steps;
+  const uint8_t* addend;
+};
+
+// T is uint8_t for a ByteConvolution.
+template <class T>
+struct Product : Ending<T> {
+  const T* x;
+  const T* w;
   bool constant_weights;  // so they may be read while earlier kernels still run
-  bool whole_chunks;      // y, addend and bias can be reached 16 bytes at a time
+  bool whole_chunks;      // y and what goes into it can be reached a chunk at a time
   int rows;
   int columns;  // per group, as are `depth` and `inputs`
   int depth;
@@ -84,21 +96,19 @@ Variants<T> warpgroup_variants(bool tf32);
 ONNXC_X(float)
 ONNXC_X(Float16)
 ONNXC_X(BFloat16)
+ONNXC_X(uint8_t)
 #undef ONNXC_X
 
-template <class T>
-Product<T> describe(Context& device, const Convolution<T>& c) {
+// `c` is a Convolution<T> or a ByteConvolution.
+template <class T, class Sizes>
+Product<T> describe(Context& device, const Sizes& c, const Ending<T>& ending, bool whole_chunks) {
   const auto divisor = [](int64_t size) {
     return Divisor(checked_int(std::max<int64_t>(size, 1)));
   };
-  Product<T> p{.x = c.x, .w = c.w, .bias = c.bias, .addend = c.addend, .y = c.y};
-  p.low = c.low;
-  p.high = c.high;
-  p.curve = c.curve;
+  Product<T> p{ending, static_cast<const T*>(c.x), static_cast<const T*>(c.w)};
   const auto weights = reinterpret_cast<uintptr_t>(device.weights<std::byte>(0));
   p.constant_weights = reinterpret_cast<uintptr_t>(c.w) - weights < device.host().weight_bytes();
-  p.whole_chunks = c.outputs * sizeof(T) % kChunkBytes == 0 && is_aligned(c.y, kChunkBytes) &&
-                   is_aligned(c.bias, kChunkBytes) && is_aligned(c.addend, kChunkBytes);
+  p.whole_chunks = whole_chunks;
   p.rows = checked_int(c.batch * c.output_size[0] * c.output_size[1]);
   checked_int(c.batch * c.size[0] * c.size[1]);
   p.columns = checked_int(c.outputs);
@@ -119,23 +129,42 @@ Product<T> describe(Context& device, const Convolution<T>& c) {
   return p;
 }
 
+template <class... Addresses>
+bool start_on_chunks(const Addresses*... addresses) {
+  return (is_aligned(addresses, kChunkBytes) && ...);
+}
+
+template <class T>
+Product<T> describe(Context& device, const Convolution<T>& c) {
+  return describe<T>(
+      device, c, {c.bias, c.addend, c.y, c.low, c.high, c.curve},
+      c.outputs * sizeof(T) % kChunkBytes == 0 && start_on_chunks(c.y, c.bias, c.addend));
+}
+
+inline Product<uint8_t> describe(Context& device, const ByteConvolution& c) {
+  return describe<uint8_t>(
+      device, c, {c, static_cast<const uint8_t*>(c.addend)},
+      c.outputs * sizeof(int32_t) % kChunkBytes == 0 &&
+          start_on_chunks(c.y, c.filter_sums, c.bias, c.scales, c.offsets, c.addend));
+}
+
 // Copies an operand that does not start on a chunk, as a caller's tensor or a view may not.
 template <class T>
-void align_operands(Context& device, const Convolution<T>& c, Product<T>& p) {
+void align_operands(Context& device, int64_t batch, Product<T>& p) {
   const auto bytes = [](const T* operand, Extents shape) {
-    return is_aligned(operand, kChunkBytes) ? 0 : checked_bytes(sizeof(T), shape);
+    return start_on_chunks(operand) ? 0 : checked_bytes(sizeof(T), shape);
   };
-  const size_t x_bytes = bytes(c.x, {c.batch, c.size[0], c.size[1], p.x_stride});
-  const size_t w_bytes = bytes(c.w, {p.y_stride, p.depth});
+  const size_t x_bytes = bytes(p.x, {batch, p.size[0], p.size[1], p.x_stride});
+  const size_t w_bytes = bytes(p.w, {p.y_stride, p.depth});
   if (x_bytes + w_bytes == 0) return;
   T* const x = static_cast<T*>(device.workspace(x_bytes + w_bytes));
   T* const w = x + x_bytes / sizeof(T);
   if (x_bytes > 0) {
-    device.copy(x, c.x, x_bytes);
+    device.copy(x, p.x, x_bytes);
     p.x = x;
   }
   if (w_bytes > 0) {
-    device.copy(w, c.w, w_bytes);
+    device.copy(w, p.w, w_bytes);
     p.w = w;
     p.constant_weights = false;
   }
@@ -184,16 +213,24 @@ void for_each_plan(Context& device, bool tf32, const Visit& visit) {
 
 // Blocks that start while an earlier kernel still runs pile up where it left room. Where that would
 // cost more than a late start, they reserve so much shared memory that they must spread evenly.
+// Long kernels also take whole fractions of it, or the gaps that one leaves could be too small for
+// the next one's blocks, and keep some for another wave.
 template <class T>
 size_t shared_bytes_for(Context& device, const Product<T>& p, int64_t groups, const Plan<T>& plan) {
   constexpr float kLateStart = 800;
+  constexpr float kLong = 15000;
   const cudaDeviceProp& gpu = device.properties();
-  const auto needed = static_cast<size_t>(plan.variant->shared_bytes);
+  auto bytes = static_cast<size_t>(plan.variant->shared_bytes);
+  if (!capability_of(device).clusters) return bytes;  // early starts came with them
+  const size_t whole = gpu.sharedMemPerMultiprocessor;
   const int64_t even = ceil_div(plan.blocks(p) * groups, gpu.multiProcessorCount);
-  const bool starts_early = capability_of(device).clusters;  // both came with capability 9
-  if (!starts_early || even > 2 || plan.lines(p) * plan.variant->cost.block_line < kLateStart)
-    return needed;
-  return std::max(needed, gpu.sharedMemPerMultiprocessor / (even + 1));
+  if (even <= 2 && plan.lines(p) * plan.variant->cost.block_line >= kLateStart) {
+    bytes = std::max(bytes, whole / (even + 1));
+  }
+  if (plan.estimate(p, groups, gpu.multiProcessorCount) <= kLong) return bytes;
+  const size_t unit = gpu.reservedSharedMemPerBlock;
+  const size_t blocks = std::min<size_t>(plan.variant->resident, whole / (bytes + unit));
+  return std::max(bytes, whole / blocks / unit * unit - unit);
 }
 
 template <class T>
@@ -226,23 +263,26 @@ template <class T>
 void multiply_few_rows(Context& device, const Product<T>& product);
 
 template <class T>
-void convolve(Context& device, const Convolution<T>& convolution) {
-  Product<T> product = describe(device, convolution);
-  if (product.rows == 0 || product.columns == 0) return;
-  align_operands(device, convolution, product);
-  if (product.rows <= kFewRows && is_matrix_product(convolution)) {
-    return multiply_few_rows(device, product);
-  }
+void start_best_plan(Context& device, const Product<T>& product, int64_t groups, bool tf32) {
   const int multiprocessors = device.properties().multiProcessorCount;
   Plan<T> best{};
   float shortest = 0;
-  for_each_plan<T>(device, convolution.tf32, [&](const Plan<T>& plan) {
-    const float time = plan.estimate(product, convolution.groups, multiprocessors);
+  for_each_plan<T>(device, tf32, [&](const Plan<T>& plan) {
+    const float time = plan.estimate(product, groups, multiprocessors);
     if (best.variant != nullptr && time >= shortest) return;
     best = plan;
     shortest = time;
   });
-  start(device, product, convolution.groups, best);
+  start(device, product, groups, best);
+}
+
+template <class T>
+void convolve(Context& device, const Convolution<T>& c) {
+  Product<T> product = describe(device, c);
+  if (product.rows == 0 || product.columns == 0) return;
+  align_operands(device, c.batch, product);
+  if (product.rows <= kFewRows && is_matrix_product(c)) return multiply_few_rows(device, product);
+  start_best_plan(device, product, c.groups, c.tf32);
 }
 
 extern template void convolve(Context&, const Convolution<float>&);

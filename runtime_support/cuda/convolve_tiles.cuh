@@ -10,6 +10,7 @@ namespace onnxc::cuda {
 struct Stage {
   std::byte* rows;
   std::byte* columns;
+  uint32_t flip = 0;  // the bits that make signed bytes in the rows unsigned
 };
 
 template <int kBlockRows, int kBlockColumns, int kWarpRows, int kWarpColumns, int kWarpsInDepth,
@@ -89,11 +90,16 @@ struct Block {
   int lines;
 };
 
-// The elements of this warp's first 16 rows.
+// The elements of 16 of this warp's rows.
 template <class Tile>
-__device__ Packet<float, 4> load_left(const std::byte* rows, int slice) {
-  return load_fragment(rows +
-                       chunk_at(Tile::first_row() + lane_id() % 16, 2 * slice + lane_id() / 16));
+__device__ Packet<float, 4> load_left(Stage stage, int slice, int row_fragment = 0) {
+  Packet<float, 4> left =
+      load_fragment(stage.rows + 16 * row_fragment * kLineBytes +
+                    chunk_at(Tile::first_row() + lane_id() % 16, 2 * slice + lane_id() / 16));
+#pragma unroll
+  for (float& element : left.items)
+    element = __uint_as_float(__float_as_uint(element) ^ stage.flip);
+  return left;
 }
 
 // A warp's sums, by one of the arithmetics of cuda/fragments.cuh.
@@ -115,8 +121,7 @@ struct SliceSums {
     }
 #pragma unroll
     for (int i = 0; i < Tile::kRowFragments; ++i) {
-      const auto left =
-          Arithmetic::left(load_left<Tile>(stage.rows + 16 * i * kLineBytes, slice).items);
+      const auto left = Arithmetic::left(load_left<Tile>(stage, slice, i).items);
 #pragma unroll
       for (int j = 0; j < Tile::kColumnFragments; ++j) Arithmetic::add(sums[i][j], left, right[j]);
     }
@@ -172,7 +177,7 @@ struct WarpSums : SliceSums<Arithmetic, Tile> {
     }
   }
 
-  __device__ float total(int row_fragment, int j, int i) const {
+  __device__ auto total(int row_fragment, int j, int i) const {
     return this->sums[row_fragment][j][i];
   }
 };

@@ -4,7 +4,7 @@
 #include <bit>
 
 #include "cuda/capability.h"
-#include "cuda/convolve_output.cuh"
+#include "cuda/convolve_ending.cuh"
 
 // Attention for decoding, whose time is that of reading the cache. Each query has a cluster of
 // blocks, where a team of lanes takes a key at a time, with a chunk of its width for each lane.

@@ -3,7 +3,7 @@
 
 #include <bit>
 
-#include "cuda/convolve_output.cuh"
+#include "cuda/convolve_ending.cuh"
 
 namespace onnxc::cuda {
 namespace {

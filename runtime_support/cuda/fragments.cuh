@@ -9,7 +9,7 @@
 //   of the left operand  (g, t), (g + 8, t), (g, t + 4), (g + 8, t + 4),
 //   of the right operand (t, g), (t + 4, g), and
 //   of the sums          (g, 2t), (g, 2t + 1), (g + 8, 2t), (g + 8, 2t + 1).
-// An operand's element is one number, or two 16-bit numbers that are next to each other in depth.
+// An operand's element is one number, or the narrow ones that fill four bytes along the depth.
 //
 // Each arithmetic has a Left and a Right, made from such elements, and a Sum of their products.
 namespace onnxc::cuda {
@@ -117,24 +117,32 @@ struct Shuffled {
 };
 
 #if __CUDA_ARCH__ >= 800 || !defined(__CUDA_ARCH__)
+// Tensor cores drop the last 13 bits of a float. After a product with this, which adds about half
+// of what those bits can hold, that rounds it. Unlike adding to its bits, a product keeps a NaN
+// one.
+inline constexpr float kHalfStepUp = 1 + 0.69F * 0x1p-11F;
+
 struct Tf32 {
   using Number = float;
   using Left = Packet<uint32_t, 4>;
   using Right = Packet<uint32_t, 2>;
   using Sum = PlainSum<float>;
+
+  // Toward zero, so that a finite number stays finite.
+  __device__ static uint32_t rounded(float x) { return __float_as_uint(__fmul_rz(x, kHalfStepUp)); }
+
   __device__ static Left left(const float* a) {
-    return {{ptx::round_to_tf32(a[0]), ptx::round_to_tf32(a[1]), ptx::round_to_tf32(a[2]),
-             ptx::round_to_tf32(a[3])}};
+    return {{rounded(a[0]), rounded(a[1]), rounded(a[2]), rounded(a[3])}};
   }
-  __device__ static Right right(const float* b) {
-    return {{ptx::round_to_tf32(b[0]), ptx::round_to_tf32(b[1])}};
-  }
+  __device__ static Right right(const float* b) { return {{rounded(b[0]), rounded(b[1])}}; }
   __device__ static void add(Sum& sum, const Left& a, const Right& b) {
     ptx::mma_tf32(sum.totals, a.items, b.items);
   }
 };
 
-// Float accuracy from three TF32 products: each operand is a high part plus a low part.
+// Float accuracy from three TF32 products: each operand is a high part plus a low part. One side's
+// high parts are rounded, so that the omitted product of the low parts has no bias. That side is
+// also halved, or rounding up could make an operand or a sum near the largest float infinite.
 struct SplitTf32 {
   using Number = float;
   template <int kCount>
@@ -145,33 +153,44 @@ struct SplitTf32 {
   using Left = Parts<4>;
   using Right = Parts<2>;
 
-  static constexpr uint32_t kToNearest = 0x1000;
+  static constexpr uint32_t kHighBits = 0xFFFFE000;
 
   // An infinite operand makes the corrections NaN, so they count only beside a finite sum.
-  __device__ static float corrected(float sum, float correction) {
-    return isfinite(sum) ? sum + correction : sum;
+  __device__ static float total(float main, float corrections) {
+    return 2 * (isfinite(main) ? main + corrections : main);
   }
 
   struct Sum {
     float main[4] = {};
     float corrections[4] = {};
-    __device__ float operator[](int i) const { return corrected(main[i], corrections[i]); }
+    __device__ float operator[](int i) const { return total(main[i], corrections[i]); }
   };
 
+  // A signalling NaN may count as an infinity.
   template <int kCount>
-  __device__ static Parts<kCount> split(const float* x, uint32_t rounding) {
+  __device__ static Parts<kCount> truncated(const float* x) {
     Parts<kCount> parts;
 #pragma unroll
     for (int i = 0; i < kCount; ++i) {
-      parts.high[i] = (__float_as_uint(x[i]) + rounding) & 0xFFFFE000;
+      parts.high[i] = __float_as_uint(x[i]) & kHighBits;
       parts.low[i] = __float_as_uint(x[i] - __uint_as_float(parts.high[i]));
     }
     return parts;
   }
 
-  // Rounding one side is enough for the omitted product of the low parts to have no bias.
-  __device__ static Left left(const float* a) { return split<4>(a, 0); }
-  __device__ static Right right(const float* b) { return split<2>(b, kToNearest); }
+  template <int kCount>
+  __device__ static Parts<kCount> halved(const float* x) {
+    Parts<kCount> parts;
+#pragma unroll
+    for (int i = 0; i < kCount; ++i) {
+      parts.high[i] = __float_as_uint(x[i] * (0.5F * kHalfStepUp)) & kHighBits;
+      parts.low[i] = __float_as_uint(fmaf(x[i], 0.5F, -__uint_as_float(parts.high[i])));
+    }
+    return parts;
+  }
+
+  __device__ static Left left(const float* a) { return truncated<4>(a); }
+  __device__ static Right right(const float* b) { return halved<2>(b); }
 
   __device__ static void add(Sum& sum, const Left& a, const Right& b) {
     // Tensor cores round toward zero, which would shrink a long sum. So this one is kept outside.
@@ -183,18 +202,22 @@ struct SplitTf32 {
     for (int i = 0; i < 4; ++i) sum.main[i] += product[i];
   }
 };
+
+// For weights on the right, whose NaNs can be made quiet ahead of time.
+struct MirroredSplitTf32 : SplitTf32 {
+  __device__ static Left left(const float* a) { return halved<4>(a); }
+  __device__ static Right right(const float* b) { return truncated<2>(b); }
+};
 #else
 struct Tf32 : Shuffled<float> {};
 struct SplitTf32 : Shuffled<float> {};
+struct MirroredSplitTf32 : Shuffled<float> {};
 #endif
 
-// T is Float16 or BFloat16. Elements are pairs, passed as the bits of a float.
-template <class T>
-struct SixteenBit {
-  using Number = T;
+// Elements of several numbers, passed as the bits of a float.
+struct PackedOperands {
   using Left = Packet<uint32_t, 4>;
   using Right = Packet<uint32_t, 2>;
-  using Sum = PlainSum<float>;
   __device__ static Left left(const float* a) {
     return {{__float_as_uint(a[0]), __float_as_uint(a[1]), __float_as_uint(a[2]),
              __float_as_uint(a[3])}};
@@ -202,6 +225,23 @@ struct SixteenBit {
   __device__ static Right right(const float* b) {
     return {{__float_as_uint(b[0]), __float_as_uint(b[1])}};
   }
+};
+
+// Unsigned bytes on the left, and signed ones on the right.
+struct EightBit : PackedOperands {
+  using Number = uint8_t;
+  using Sum = PlainSum<uint32_t>;
+
+  __device__ static void add(Sum& sum, const Left& a, const Right& b) {
+    ptx::mma_bytes(sum.totals, a.items, b.items);
+  }
+};
+
+// T is Float16 or BFloat16.
+template <class T>
+struct SixteenBit : PackedOperands {
+  using Number = T;
+  using Sum = PlainSum<float>;
 
   __device__ static void add(Sum& sum, const Left& a, const Right& b) {
     if constexpr (std::is_same_v<T, Float16>) {

@@ -3,16 +3,14 @@
 #include <cstddef>
 #include <cstdint>
 
+#include "onnxc/cuda/cluster.cuh"
+
 // Single GPU instructions that CUDA C++ has no plain spelling for.
 namespace onnxc::cuda::ptx {
 
 __device__ inline std::byte* shared_memory() {
   extern __shared__ __align__(1024) std::byte dynamic_shared_memory[];
   return dynamic_shared_memory;
-}
-
-__device__ inline uint32_t shared_address(const void* pointer) {
-  return static_cast<uint32_t>(__cvta_generic_to_shared(pointer));
 }
 
 __device__ inline void prefetch(const void* global) {
@@ -44,6 +42,11 @@ __device__ void keep(Values&... values) {
   (each(values), ...);
 }
 
+// Has no effect, but not even the assembler can drop the work that gives `value`.
+__device__ inline void use(uint32_t value) {
+  asm volatile("{ .reg .pred p; setp.eq.b32 p, %0, 0x12345; @p nanosleep.u32 0; }" ::"r"(value));
+}
+
 // Sixteen aligned bytes, or zeros unless `valid`. Nothing waits for them until they are used.
 __device__ inline uint4 load(const void* global, bool valid) {
   uint4 bits{};
@@ -63,6 +66,16 @@ __device__ inline uint4 load_once(const void* global, bool valid) {
       : "+r"(bits.x), "+r"(bits.y), "+r"(bits.z), "+r"(bits.w)
       : "l"(global), "r"(static_cast<int>(valid))
       : "memory");
+  return bits;
+}
+
+// load() for four bytes.
+__device__ inline uint32_t load_word(const void* global, bool valid) {
+  uint32_t bits = 0;
+  asm volatile("{ .reg .pred p; setp.ne.b32 p, %2, 0; @p ld.global.b32 %0, [%1]; }"
+               : "+r"(bits)
+               : "l"(global), "r"(static_cast<int>(valid))
+               : "memory");
   return bits;
 }
 
@@ -140,6 +153,15 @@ __device__ inline float reciprocal(float x) {
   return result;
 }
 
+__device__ inline float max_or_nan(float a, float b) {
+#if __CUDA_ARCH__ >= 800
+  asm("max.NaN.f32 %0, %0, %1;" : "+f"(a) : "f"(b));
+  return a;
+#else
+  return a < b || b != b ? b : a;
+#endif
+}
+
 // Keeps a NaN in x.
 __device__ inline float clamp(float x, float low, float high) {
 #if __CUDA_ARCH__ >= 800
@@ -194,78 +216,24 @@ __device__ inline void mma_bfloat16(float* sums, const uint32_t* a, const uint32
 __device__ inline void mma_tf32(float* sums, const uint32_t* a, const uint32_t* b) {
   ONNXC_MMA("m16n8k8.row.col.f32.tf32.tf32");
 }
-
-__device__ inline uint32_t round_to_tf32(float x) {
-  uint32_t bits;
-#if __CUDA_ARCH__ >= 900
-  asm("cvt.rn.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
-#else
-  asm("cvt.rna.tf32.f32 %0, %1;" : "=r"(bits) : "f"(x));
-#endif
-  return bits;
-}
 #endif
 #undef ONNXC_MMA
 
-// The rest is for clusters, which only compute capability 9 and later can launch.
-#if __CUDA_ARCH__ >= 900
-#define ONNXC_IN_CLUSTER(...) __VA_ARGS__
+// Unsigned bytes by signed ones.
+__device__ inline void mma_bytes(uint32_t* sums, const uint32_t* a, const uint32_t* b) {
+#if __CUDA_ARCH__ >= 800
+  asm volatile(
+      "mma.sync.aligned.m16n8k32.row.col.s32.u8.s8.s32 {%0, %1, %2, %3}, {%4, %5, %6, %7}, "
+      "{%8, %9}, {%0, %1, %2, %3};"
+      : "+r"(sums[0]), "+r"(sums[1]), "+r"(sums[2]), "+r"(sums[3])
+      : "r"(a[0]), "r"(a[1]), "r"(a[2]), "r"(a[3]), "r"(b[0]), "r"(b[1]));
 #else
-#define ONNXC_IN_CLUSTER(...) __trap()
+  for (int part = 0; part < 4; ++part) {
+    asm volatile("mma.sync.aligned.m8n8k16.row.col.s32.u8.s8.s32 {%0, %1}, {%2}, {%3}, {%0, %1};"
+                 : "+r"(sums[part % 2 * 2]), "+r"(sums[part % 2 * 2 + 1])
+                 : "r"(a[part]), "r"(b[part / 2]));
+  }
 #endif
-
-__device__ inline void sync_cluster() {
-  ONNXC_IN_CLUSTER(asm volatile("barrier.cluster.arrive; barrier.cluster.wait;" :: : "memory"));
 }
-
-// The same place in the shared memory of block `rank`.
-template <class T>
-__device__ T* in_block(T* shared, int rank) {
-  ONNXC_IN_CLUSTER(asm("mapa.u64 %0, %0, %1;" : "+l"(shared) : "r"(rank)));
-  return shared;
-}
-
-// A barrier in shared memory. Each round ends when the bytes that one thread expects have come.
-class Mailbox {
- public:
-  // Other blocks may send after the next sync_cluster().
-  __device__ void open() {
-    ONNXC_IN_CLUSTER(asm volatile(
-        "mbarrier.init.shared::cta.b64 [%0], 1; fence.mbarrier_init.release.cluster;" ::"r"(
-            shared_address(&state_)) : "memory"));
-  }
-
-  __device__ void expect([[maybe_unused]] int bytes) {
-    ONNXC_IN_CLUSTER(asm volatile(
-        "mbarrier.arrive.expect_tx.shared::cta.b64 _, [%0], %1;" ::"r"(shared_address(&state_)),
-        "r"(bytes) : "memory"));
-  }
-
-  // Rounds count from 0.
-  __device__ void await([[maybe_unused]] uint32_t round) {
-    for (uint32_t ended = 0; ended == 0;) {
-      ONNXC_IN_CLUSTER(
-          asm volatile("{ .reg .pred p; mbarrier.try_wait.parity.shared::cta.b64 p, [%1], %2;"
-                       " selp.u32 %0, 1, 0, p; }" : "=r"(ended) : "r"(shared_address(&state_)),
-                       "r"(round & 1) : "memory"));
-    }
-  }
-
-  // Writes four floats at `to` in block `rank`, and counts them at this mailbox there.
-  __device__ void send([[maybe_unused]] int rank, [[maybe_unused]] float* to,
-                       [[maybe_unused]] const float* values) {
-    ONNXC_IN_CLUSTER(
-        asm volatile("{ .reg .b32 to, box; mapa.shared::cluster.u32 to, %0, %2;"
-                     " mapa.shared::cluster.u32 box, %1, %2;"
-                     " st.async.weak.shared::cluster.mbarrier::complete_tx::bytes.v4.f32"
-                     " [to], {%3, %4, %5, %6}, [box]; }" ::"r"(shared_address(to)),
-                     "r"(shared_address(&state_)), "r"(rank), "f"(values[0]), "f"(values[1]),
-                     "f"(values[2]), "f"(values[3]) : "memory"));
-  }
-
- private:
-  uint64_t state_;
-};
-#undef ONNXC_IN_CLUSTER
 
 }  // namespace onnxc::cuda::ptx

@@ -144,7 +144,10 @@ class Panel {
   __device__ Packet<Number, 4> read_fragment(int chunk, int gate, int half) const {
     const int k = (gate * chunks_ + chunk) * kChunk + 4 * lane_in_group();
     const T* from = weights_ + int64_t{k} * kPanelUnits + 8 * half + lane_group();
-    const T numbers[] = {from[0], from[kPanelUnits], from[2 * kPanelUnits], from[3 * kPanelUnits]};
+    T numbers[] = {from[0], from[kPanelUnits], from[2 * kPanelUnits], from[3 * kPanelUnits]};
+    if constexpr (std::is_same_v<Arithmetic, SplitTf32>) {
+      for (T& number : numbers) number += 0;  // which makes a NaN quiet
+    }
     return narrowed<Number, 4>(numbers);
   }
 

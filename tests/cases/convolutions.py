@@ -227,6 +227,15 @@ def balanced_convs(rng):
 
 
 @cases
+def wide_windows_on_one_channel(rng):
+    g = Builder(rng, 22)
+    for kernel, strides, dilations in ((3, 7), [2, 2], [1, 1]), ((1, 11), [1, 5], [1, 2]):
+        operands = [g.random((1, 2), 1, (9, 4), (40, 23)), uniform(rng, 24, 1, *kernel)]
+        check(g, "Conv", operands, conv, strides=strides, dilations=dilations, pads=[1, 3, 0, 2])
+    yield g.case("conv_one_channel")
+
+
+@cases
 def quantized_residual_block(rng):
     """Only the last bytes are an output, so all the rest is the integer product's epilogue."""
     graph = """block (uint8[n, 20, 9, 11] x) => (int8[n, 9, 11, 20] y) {

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from .convolutions import conv
 from .formulas import formula_case
 from .harness import cases, uniform
 
@@ -49,17 +50,24 @@ def linear_quantization(rng):
     yield formula_case("quantize_blocked", 21, inputs, nodes, feeds)
 
 
+def dynamically_quantized(x):
+    low, high = x.min(initial=0), x.max(initial=0)
+    scale = np.float32(high - low or 1) / np.float32(255)
+    zero_point = np.rint(-low / scale).astype(np.uint8)
+    return quantized(x, scale, zero_point), scale, zero_point
+
+
+def convolved(x, w, stride=1):
+    """With padding that keeps the size."""
+    groups = x.shape[1] // w.shape[1]
+    return conv(x, w, group=groups, strides=[stride] * 2, pads=[w.shape[2] // 2] * 4)
+
+
 @cases
 def dynamic_quantization(rng):
-    def expected(x):
-        low, high = x.min(initial=0), x.max(initial=0)
-        scale = np.float32(high - low or 1) / np.float32(255)
-        zero_point = np.rint(-low / scale).astype(np.uint8)
-        return quantized(x, scale, zero_point), scale, zero_point
-
     x = uniform(rng, 3, 37)
     feeds = [[x], [x + 2], [x[:1] - 2], [0 * x], [x[:0]]]
-    nodes = {"y, scale, zero_point = DynamicQuantizeLinear(x)": expected}
+    nodes = {"y, scale, zero_point = DynamicQuantizeLinear(x)": dynamically_quantized}
     yield formula_case("quantize_dynamically", 11, "float[n, 37] x", nodes, feeds)
 
 
@@ -119,3 +127,107 @@ def requantization(rng):
     }
     feeds = [[rng.integers(0, 256, (n, 6, 4, 8), np.uint8)] for n in (3, 1)]
     yield formula_case("requantize", 21, "uint8[n, 6, 4, 8] x", nodes, feeds, **constants)
+
+
+@cases
+def dynamically_quantized_layers(rng):
+    constants = {
+        "w": rng.integers(-127, 128, (20, 6, 3, 3), np.int8),
+        "matrix": rng.integers(0, 256, (24, 10), np.uint8),
+        "matrix_zero": rng.integers(100, 156, 10, np.uint8),
+        "steps": uniform(rng, 20, 1, 1) / np.float32(64),
+        "bias": uniform(rng, 20, 1, 1),
+    }
+
+    def centered(x):
+        y, _, zero = dynamically_quantized(x)
+        return np.int32(y) - zero
+
+    def layer(x):
+        scales = dynamically_quantized(x)[1] * constants["steps"]
+        return np.float32(convolved(centered(x), constants["w"])) * scales + constants["bias"]
+
+    nodes = {
+        "q, scale, zero = DynamicQuantizeLinear(x)": dynamically_quantized,
+        "sums = ConvInteger<pads=[1, 1, 1, 1]>(q, w, zero)": None,
+        "reals = Cast<to=1>(sums)": None,
+        "scales = Mul(scale, steps)": None,
+        "scaled = Mul(reals, scales)": None,
+        "y = Add(scaled, bias)": layer,
+        "product = MatMulInteger(q, matrix, zero, matrix_zero)": lambda x: (
+            centered(x) @ (np.int32(constants["matrix"]) - constants["matrix_zero"])
+        ),
+    }
+    feeds = [[uniform(rng, n, 6, 9, 24)] for n in (5, 1, 0)]
+    yield formula_case("dynamic_layers", 21, "float[n, 6, 9, 24] x", nodes, feeds, **constants)
+
+
+@cases
+def dynamically_quantized_siblings(rng):
+    """Products of the same bytes. The last has no bias."""
+    nodes = {"q, scale, zero = DynamicQuantizeLinear(x)": None}
+    constants = {}
+    for name, columns in ("a", 32), ("b", 21), ("c", 8):
+        w = rng.integers(-127, 128, (144, columns), np.int8)
+        steps, bias = uniform(rng, 2, columns) / np.float32(64)
+        constants |= {f"w{name}": w, f"steps{name}": steps, f"bias{name}": bias}
+
+        def scaled(x, w=w, steps=steps):
+            y, scale, zero = dynamically_quantized(x)
+            return np.float32((np.int32(y) - zero) @ w) * (scale * steps)
+
+        nodes |= {
+            f"sums{name} = MatMulInteger(q, w{name}, zero)": None,
+            f"reals{name} = Cast<to=1>(sums{name})": None,
+            f"scales{name} = Mul(scale, steps{name})": None,
+            f"{name} = Mul(reals{name}, scales{name})": scaled if name == "c" else None,
+        }
+        if name != "c":
+            nodes[f"y{name} = Add({name}, bias{name})"] = lambda x, f=scaled, b=bias: f(x) + b
+    feeds = [[uniform(rng, n, 144)] for n in (37, 1)]
+    yield formula_case("dynamic_siblings", 21, "float[n, 144] x", nodes, feeds, **constants)
+
+
+@cases
+def quantized_blocks(rng):
+    """A stem, then a depthwise and a pointwise layer with a residual sum, in QDQ form."""
+    weights = {
+        "w0": rng.integers(-127, 128, (24, 3, 5, 5), np.int8),
+        "w1": rng.integers(-127, 128, (24, 1, 3, 3), np.int8),
+        "w2": rng.integers(-127, 128, (24, 24, 1, 1), np.int8),
+    }
+    scales = {"half": 0.5, "fine": 2**-9, "coarse": 1.3719, "wide": 2.1137}
+    for zero in np.uint8(101), np.int8(-27):
+
+        def layer(x, name, stride=1, least=-np.inf, step=0.5, zero=zero):
+            sums = convolved(np.int32(x) - zero, weights[name], stride)
+            return quantized(np.maximum(sums / 1024, least), step, zero)
+
+        def block(x, zero=zero):
+            stem = layer(x, "w0", stride=2, least=0)
+            branch = layer(layer(stem, "w1"), "w2", step=np.float32(1.3719))
+            total = (np.int32(branch) - zero) * np.float32(1.3719) + (np.int32(stem) - zero) / 2
+            return quantized(total, np.float32(2.1137), zero)
+
+        def rounding(name, step):
+            return f"""q{name} = QuantizeLinear({name}, {step}, z)
+                       r{name} = DequantizeLinear(q{name}, {step}, z)"""
+
+        steps = [
+            "image = DequantizeLinear(x, half, z)",
+            *(f"f{name} = DequantizeLinear({name}, fine)" for name in weights),
+            "a = Conv<pads=[2, 2, 2, 2], strides=[2, 2]>(image, fw0) stem = Relu(a)",
+            rounding("stem", "half"),
+            "b = Conv<pads=[1, 1, 1, 1], group=24>(rstem, fw1)",
+            rounding("b", "half"),
+            "c = Conv(rb, fw2)",
+            rounding("c", "coarse"),
+            "total = Add(rc, rstem)",
+        ]
+        nodes = dict.fromkeys(steps) | {"y = QuantizeLinear(total, wide, z)": block}
+        feeds = [[rng.integers(0, 256, (n, 3, 13, 18)).astype(zero.dtype)] for n in (3, 1)]
+        constants = (
+            weights | {"z": zero} | {name: np.float32(each) for name, each in scales.items()}
+        )
+        inputs = f"{zero.dtype}[n, 3, 13, 18] x"
+        yield formula_case(f"block_{zero.dtype}", 21, inputs, nodes, feeds, **constants)

@@ -1,3 +1,4 @@
+#include "compiler/dense/cuda_bytes.h"
 #include "compiler/frontend/extensions.h"
 #include "compiler/frontend/kernel_table.h"
 #include "compiler/frontend/operators/formulas.h"
@@ -101,6 +102,10 @@ void dequantize(Op& op) {
 void quantize_dynamically(Op& op) {
   constexpr double kSteps = 255;
   const Tensor x = op.input(0);
+  if (const Tensors results = dense::call_dynamic_quantization(x); !results.empty()) {
+    for (int k = 0; k < 3; ++k) op.set_output(k, results[k]);
+    return;
+  }
   const auto bound = [&](Primitive extreme) {
     const Tensor found = reshape(reduce_axes(extreme, x, Exprs(x.rank(), boolean(true))), {});
     return map(found, kFloat32, [&](Expr value) { return apply(extreme, value, 0); });

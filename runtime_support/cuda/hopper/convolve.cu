@@ -7,7 +7,6 @@ namespace onnxc::cuda {
 namespace {
 
 constexpr int kFragmentsPerProduct = 8;
-using Sums = PlainSum<float>;
 
 // Tells tensor cores where a slice of 64 columns lies, laid out as chunk_at() does.
 __device__ uint64_t describe_columns(const std::byte* first, int slice) {
@@ -16,36 +15,44 @@ __device__ uint64_t describe_columns(const std::byte* first, int slice) {
   return kSwizzleLines | kEightLinesApart | (ptx::shared_address(first) / kChunkBytes + 2 * slice);
 }
 
-#define ONNXC_SUMS(j) \
-  "+f"(sums[j].totals[0]), "+f"(sums[j].totals[1]), "+f"(sums[j].totals[2]), "+f"(sums[j].totals[3])
-#define ONNXC_WGMMA(depth_and_types, transposes)                                                  \
-  asm volatile(                                                                                   \
-      "{ .reg .pred adds; setp.ne.b32 adds, %37, 0;"                                              \
-      " wgmma.mma_async.sync.aligned.m64n64" depth_and_types                                      \
-      " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17,"         \
-      " %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31},"                   \
-      " {%32, %33, %34, %35}, %36, adds, 1, 1" transposes "; }"                                   \
-      : ONNXC_SUMS(0), ONNXC_SUMS(1), ONNXC_SUMS(2), ONNXC_SUMS(3), ONNXC_SUMS(4), ONNXC_SUMS(5), \
-        ONNXC_SUMS(6), ONNXC_SUMS(7)                                                              \
-      : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(columns),                     \
+#define ONNXC_SUMS(kind, j) \
+  kind(sums[j].totals[0]), kind(sums[j].totals[1]), kind(sums[j].totals[2]), kind(sums[j].totals[3])
+#define ONNXC_WGMMA(kind, depth_and_types, options)                                         \
+  asm volatile(                                                                             \
+      "{ .reg .pred adds; setp.ne.b32 adds, %37, 0;"                                        \
+      " wgmma.mma_async.sync.aligned.m64n64" depth_and_types                                \
+      " {%0, %1, %2, %3, %4, %5, %6, %7, %8, %9, %10, %11, %12, %13, %14, %15, %16, %17,"   \
+      " %18, %19, %20, %21, %22, %23, %24, %25, %26, %27, %28, %29, %30, %31},"             \
+      " {%32, %33, %34, %35}, %36, adds" options "; }"                                      \
+      : ONNXC_SUMS(kind, 0), ONNXC_SUMS(kind, 1), ONNXC_SUMS(kind, 2), ONNXC_SUMS(kind, 3), \
+        ONNXC_SUMS(kind, 4), ONNXC_SUMS(kind, 5), ONNXC_SUMS(kind, 6), ONNXC_SUMS(kind, 7)  \
+      : "r"(left[0]), "r"(left[1]), "r"(left[2]), "r"(left[3]), "l"(columns),               \
         "r"(static_cast<int>(adds)))
 
-template <class T>
-__device__ void start_product(Sums* sums, const uint32_t* left, uint64_t columns, bool adds) {
+template <class T, class Sum>
+__device__ void start_product(Sum* sums, const uint32_t* left, uint64_t columns, bool adds) {
   if constexpr (std::is_same_v<T, Float16>) {
-    ONNXC_WGMMA("k16.f32.f16.f16", ", 0");
+    ONNXC_WGMMA("+f", "k16.f32.f16.f16", ", 1, 1, 0");
   } else if constexpr (std::is_same_v<T, BFloat16>) {
-    ONNXC_WGMMA("k16.f32.bf16.bf16", ", 0");
+    ONNXC_WGMMA("+f", "k16.f32.bf16.bf16", ", 1, 1, 0");
+  } else if constexpr (std::is_same_v<T, uint8_t>) {
+    ONNXC_WGMMA("+r", "k32.s32.u8.s8", "");
   } else {
-    ONNXC_WGMMA("k8.f32.tf32.tf32", "");
+    ONNXC_WGMMA("+f", "k8.f32.tf32.tf32", ", 1, 1");
   }
 }
 
 // Stops the compiler from moving arithmetic on registers that tensor cores use past this point.
-template <int kCount>
-__device__ void pin(Sums (&sums)[kCount]) {
+template <class T, int kCount>
+__device__ void pin(PlainSum<T> (&sums)[kCount]) {
 #pragma unroll
-  for (int j = 0; j < kCount; ++j) asm volatile("" : ONNXC_SUMS(j));
+  for (int j = 0; j < kCount; ++j) {
+    if constexpr (std::is_same_v<T, float>) {
+      asm volatile("" : ONNXC_SUMS("+f", j));
+    } else {
+      asm volatile("" : ONNXC_SUMS("+r", j));
+    }
+  }
 }
 
 __device__ void pin(uint32_t (&left)[4]) { ptx::keep(left[0], left[1], left[2], left[3]); }
@@ -66,7 +73,7 @@ struct ByWarpgroups;
 
 template <class Arithmetic, class Tile>
 struct WarpSums<ByWarpgroups<Arithmetic>, Tile> {
-  Sums sums[Tile::kColumnFragments];
+  typename Arithmetic::Sum sums[Tile::kColumnFragments];
 
   __device__ static void prepare(Stage /*stage*/) { publish_to_tensor_cores(); }
 
@@ -75,7 +82,7 @@ struct WarpSums<ByWarpgroups<Arithmetic>, Tile> {
     typename Arithmetic::Left left[kSlicesPerLine];
 #pragma unroll
     for (int slice = 0; slice < kSlicesPerLine; ++slice) {
-      left[slice] = Arithmetic::left(load_left<Tile>(stage.rows, slice).items);
+      left[slice] = Arithmetic::left(load_left<Tile>(stage, slice).items);
       pin(left[slice].items);
     }
     pin(sums);
@@ -95,19 +102,19 @@ struct WarpSums<ByWarpgroups<Arithmetic>, Tile> {
     pin(sums);
   }
 
-  __device__ float total(int /*row_fragment*/, int j, int i) const { return sums[j][i]; }
+  __device__ auto total(int /*row_fragment*/, int j, int i) const { return sums[j][i]; }
 };
 
-// As SplitTf32 does it. Tensor cores truncate the weights to their high parts, and the low parts
-// go in a second copy of the columns.
+// As MirroredSplitTf32 does it. Tensor cores truncate the weights to their high parts, and the low
+// parts go in a second copy of the columns.
 template <class Tile>
 struct WarpSums<ByWarpgroups<SplitTf32>, Tile> {
   static_assert(Tile::kColumnFragments == kFragmentsPerProduct);
   static constexpr int kLowParts = Tile::kColumns * kLineBytes;
 
-  Sums sums[kFragmentsPerProduct];
-  Sums products[kFragmentsPerProduct];
-  Sums corrections[kFragmentsPerProduct];
+  PlainSum<float> sums[kFragmentsPerProduct];
+  PlainSum<float> products[kFragmentsPerProduct];
+  PlainSum<float> corrections[kFragmentsPerProduct];
 
   __device__ static void prepare(Stage stage) {
     const int thread = static_cast<int>(threadIdx.x);
@@ -116,7 +123,7 @@ struct WarpSums<ByWarpgroups<SplitTf32>, Tile> {
 #pragma unroll
     for (int at = 0; at < Tile::kColumns * kLineBytes; at += Tile::kThreads * kChunkBytes) {
       const auto weights = *reinterpret_cast<const Packet<float, 4>*>(own + at);
-      const auto parts = SplitTf32::split<4>(weights.items, 0);
+      const auto parts = SplitTf32::truncated<4>(weights.items);
       *reinterpret_cast<uint4*>(own + kLowParts + at) = {parts.low[0], parts.low[1], parts.low[2],
                                                          parts.low[3]};
     }
@@ -128,8 +135,7 @@ struct WarpSums<ByWarpgroups<SplitTf32>, Tile> {
     SplitTf32::Left left[kSlicesPerLine];
 #pragma unroll
     for (int slice = 0; slice < kSlicesPerLine; ++slice) {
-      left[slice] =
-          SplitTf32::split<4>(load_left<Tile>(stage.rows, slice).items, SplitTf32::kToNearest);
+      left[slice] = SplitTf32::halved<4>(load_left<Tile>(stage, slice).items);
       pin(left[slice].high);
       pin(left[slice].low);
     }
@@ -156,7 +162,7 @@ struct WarpSums<ByWarpgroups<SplitTf32>, Tile> {
   }
 
   __device__ float total(int /*row_fragment*/, int j, int i) const {
-    return SplitTf32::corrected(sums[j][i], corrections[j][i]);
+    return SplitTf32::total(sums[j][i], corrections[j][i]);
   }
 };
 
@@ -208,6 +214,11 @@ Variants<Float16> warpgroup_variants(bool /*tf32*/) {
 template <>
 Variants<BFloat16> warpgroup_variants(bool /*tf32*/) {
   return variants_of<BFloat16, SixteenBit<BFloat16>>();
+}
+
+template <>
+Variants<uint8_t> warpgroup_variants(bool /*tf32*/) {
+  return variants_of<uint8_t, EightBit>();
 }
 
 }  // namespace onnxc::cuda

@@ -1,4 +1,5 @@
 #include <algorithm>
+#include <cfloat>
 
 #include "device_test.h"
 #include "onnxc/cuda/products.cuh"
@@ -150,6 +151,18 @@ TEST_P(GpuAttention, MaskedKeysAndQueries) {
       }
     }
   });
+}
+
+// A key that no query looks at holds a mask's value, and so does its value.
+TEST_P(GpuAttention, HugeOperandsStayFinite) {
+  constexpr int kWidth = 16;
+  for (const bool tf32 : {false, true}) {
+    Problem<float> problem({1, 1, 4, 9, kWidth, kWidth}, tf32);
+    for (int query = 0; query < 4; ++query) problem.q[query * kWidth] = 0.5;
+    problem.q[1] = problem.k[0] = problem.v[3] = -FLT_MAX;
+    for (int key = 0; key < 9; ++key) problem.k[key * kWidth + 1] = 0;
+    problem.check();
+  }
 }
 
 }  // namespace

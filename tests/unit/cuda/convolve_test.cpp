@@ -1,10 +1,11 @@
 #include <algorithm>
 #include <array>
+#include <bit>
+#include <cfloat>
 #include <numbers>
 #include <utility>
 
-#include "cuda/convolve_plan.h"
-#include "device_test.h"
+#include "convolution_loops.h"
 
 namespace onnxc::cuda {
 namespace {
@@ -14,11 +15,7 @@ ONNXC_ON_EACH_PATH(GpuConvolve);
 // Random operands for the sizes in `c`, and their result.
 template <class T>
 struct Problem {
-  explicit Problem(const Convolution<T>& sizes) : c(sizes) {
-    for (int axis = 0; axis < 2; ++axis) {
-      const int64_t reach = (c.window[axis] - 1) * c.dilations[axis] + 1;
-      c.output_size[axis] = (c.size[axis] + 2 * c.pads_before[axis] - reach) / c.strides[axis] + 1;
-    }
+  explicit Problem(const Convolution<T>& sizes) : c(with_output_size(sizes)) {
     const int64_t depth = c.window[0] * c.window[1] * c.inputs;
     x = random_numbers<T>(c.batch * c.size[0] * c.size[1] * c.groups * c.inputs);
     w = random_numbers<T>(c.groups * c.outputs * depth, 2 / std::sqrt(depth + 1));
@@ -27,22 +24,8 @@ struct Problem {
   }
 
   double product(int64_t pixel, int64_t channel) const {
-    const int64_t image = pixel / c.output_size[1] / c.output_size[0];
-    const int64_t top = pixel / c.output_size[1] % c.output_size[0] * c.strides[0];
-    const int64_t left = pixel % c.output_size[1] * c.strides[1];
-    const int64_t taps = c.window[0] * c.window[1];
-    double sum = 0;
-    for (int64_t tap = 0; tap < taps; ++tap) {
-      const int64_t row = top + tap / c.window[1] * c.dilations[0] - c.pads_before[0];
-      const int64_t column = left + tap % c.window[1] * c.dilations[1] - c.pads_before[1];
-      if (row < 0 || row >= c.size[0] || column < 0 || column >= c.size[1]) continue;
-      const int64_t from =
-          ((image * c.size[0] + row) * c.size[1] + column) * c.groups + channel / c.outputs;
-      for (int64_t k = 0; k < c.inputs; ++k) {
-        sum += wide(x[from * c.inputs + k]) * wide(w[(channel * taps + tap) * c.inputs + k]);
-      }
-    }
-    return sum;
+    return window_sum(c, pixel, channel,
+                      [&](int64_t i, int64_t k) { return wide(x[i]) * wide(w[k]); });
   }
 
   std::vector<double> result() const {
@@ -51,7 +34,7 @@ struct Problem {
     for (int64_t i = 0; i < std::ssize(y); ++i) {
       const double sum =
           product(i / channels, i % channels) + wide(bias[i % channels]) + wide(addend[i]);
-      y[i] = std::clamp<double>(sum, c.low, c.high);
+      y[i] = std::clamp<double>(std::abs(sum) > FLT_MAX ? sum * INFINITY : sum, c.low, c.high);
       if (c.curve == Curve::kGelu) y[i] *= (1 + std::erf(y[i] / std::numbers::sqrt2)) / 2;
       if (c.curve == Curve::kHardSwish) y[i] *= std::clamp(y[i] / 6 + 0.5, 0.0, 1.0);
       if (c.curve == Curve::kSilu) y[i] /= 1 + std::exp(-y[i]);
@@ -89,12 +72,7 @@ struct Problem {
 
   void check_every_plan() const {
     with_operands(0, [](Context& device, const Convolution<T>& bound, const auto& is_right) {
-      for_each_plan<T>(device, bound.tf32, [&](const Plan<T>& plan) {
-        start(device, describe(device, bound), bound.groups, plan);
-        EXPECT_TRUE(is_right()) << plan.variant->rows << " x " << plan.variant->columns << ", "
-                                << plan.variant->threads << " threads, " << plan.shares
-                                << " shares";
-      });
+      expect_every_plan<T>(device, bound, bound.tf32, is_right);
     });
   }
 
@@ -184,11 +162,7 @@ void as_depthwise(Context& device, const Convolution<T>& grouped) {
   const int64_t taps = grouped.window[0] * grouped.window[1];
   std::vector<T> by_channel(taps * grouped.groups);
   device.download(by_channel.data(), grouped.w, by_channel.size() * sizeof(T));
-  std::vector<T> by_tap;
-  for (int64_t i = 0; i < std::ssize(by_channel); ++i) {
-    by_tap.push_back(by_channel[i % grouped.groups * taps + i / grouped.groups]);
-  }
-  const DeviceArray w(device, by_tap);
+  const DeviceArray w(device, by_tap<T>(by_channel, grouped.groups));
   Convolution<T> c = grouped;
   c.inputs = c.outputs = std::exchange(c.groups, 1);
   c.w = w.data();
@@ -216,6 +190,28 @@ TEST_P(GpuConvolve, Depthwise) {
   });
 }
 
+// Enough pixels for each thread to take a strip of them, which an infinity must not spread along.
+TEST_P(GpuConvolve, DepthwiseInStrips) {
+  for_each_format([]<class T>(bool tf32) {
+    if (tf32) return;
+    for (const int64_t width : {3, 4, 7}) {
+      Problem<T> problem({.batch = 3,
+                          .inputs = 1,
+                          .outputs = 1,
+                          .groups = 256,
+                          .size = {90, 45},
+                          .window = {2, width},
+                          .strides = {2, 1},
+                          .dilations = {2, 1},
+                          .pads_before = {1, 2},
+                          .low = -INFINITY,
+                          .high = INFINITY});
+      problem.x[(45 + 22) * 256] = scalar::infinity<T>();
+      problem.check(as_depthwise<T>);
+    }
+  });
+}
+
 TEST_P(GpuConvolve, Curves) {
   for_each_format([]<class T>(bool tf32) {
     for (const Curve curve : {Curve::kGelu, Curve::kSilu, Curve::kHardSwish}) {
@@ -233,6 +229,39 @@ TEST_P(GpuConvolve, InfinitiesAndNansSpreadAsInFloatArithmetic) {
     problem.x[2 * 64] = scalar::nan<T>();
     problem.check_every_plan();
   });
+}
+
+TEST_P(GpuConvolve, NansOfAnyBitsSpread) {
+  for (const bool tf32 : {false, true}) {
+    Problem problem(matrices<float>(6, 32, 8, tf32));
+    for (int at = 0; const uint32_t bits : {0x7F800001U, 0xFF800FFFU, 0x7FFFFFFFU, 0xFFFFFFFFU}) {
+      problem.x[33 * at++] = std::bit_cast<float>(bits);
+    }
+    problem.w[7] = std::bit_cast<float>(0x7FFFFFFFU);
+    problem.check_every_plan();
+  }
+}
+
+// One side has a mask's value in its first three places, and the other has these factors for them.
+TEST_P(GpuConvolve, HugeOperandsOverflowAsInFloatArithmetic) {
+  constexpr int kDepth = 32;
+  constexpr float kFactors[][3] = {
+      {0, 0, 0},  {1, 0, 0}, {0, -0.3F, 0},  {0, 0, 0.99999F},
+      {1, -1, 0}, {1, 1, 0}, {-1e33F, 0, 0}, {0.4999F, 0.24995F, 0.24995F}};
+  for (const bool tf32 : {false, true}) {
+    for (const bool in_weights : {false, true}) {
+      Problem problem(matrices<float>(8, kDepth, 8, tf32));
+      std::vector<float>& huge = in_weights ? problem.w : problem.x;
+      std::vector<float>& factors = in_weights ? problem.x : problem.w;
+      std::ranges::fill(huge, 0.25);
+      std::fill_n(huge.begin(), 3, -FLT_MAX);
+      std::ranges::fill(factors, 0);
+      for (int row = 0; row < (tf32 ? 4 : 8); ++row) {
+        std::ranges::copy(kFactors[row], &factors[row * kDepth]);
+      }
+      problem.check_every_plan();
+    }
+  }
 }
 
 // Tensor cores round toward zero, which shrinks a long sum of positive terms.

@@ -84,13 +84,17 @@ class DeviceArray {
     check(cudaMemsetAsync(data_, 0xFF, count_ * sizeof(T), device_.stream()), "filling");
   }
 
-  // `tolerance` is absolute. Numbers that are not finite must be the same.
+  // `tolerance` is absolute, but relative for numbers near the largest float. Numbers that are not
+  // finite must be the same.
   testing::AssertionResult is_near(const std::vector<double>& expected, double tolerance) const {
+    constexpr double kHuge = 1e30;
     std::vector<T> numbers(count_);
     device_.download(numbers.data(), data_, count_ * sizeof(T));
     for (size_t i = 0; i < count_; ++i) {
       const double actual = wide(numbers[i]);
-      if (std::abs(actual - expected[i]) <= tolerance || actual == expected[i]) continue;
+      const double error =
+          std::abs(expected[i]) > kHuge ? actual / expected[i] - 1 : actual - expected[i];
+      if (std::abs(error) <= tolerance || actual == expected[i]) continue;
       if (std::isnan(actual) && std::isnan(expected[i])) continue;
       return testing::AssertionFailure() << "element " << i << " of " << count_ << " is " << actual
                                          << ", expected " << expected[i] << " +- " << tolerance;

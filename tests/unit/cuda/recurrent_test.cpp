@@ -3,6 +3,7 @@
 #include "onnxc/cuda/recurrent.cuh"
 
 #include <algorithm>
+#include <cfloat>
 #include <utility>
 
 #include "device_test.h"
@@ -20,6 +21,7 @@ struct Sizes {
   int64_t hidden;
   int64_t directions = 1;
   bool plain = true;
+  bool has_huge_state = false;
 };
 
 template <class T>
@@ -54,6 +56,10 @@ class Problem {
         y_h_(initial_h_.size()),
         y_c_(initial_h_.size()) {
     layer_.unit_weights = &layer_.clip;  // only whether there are any
+    if (sizes.has_huge_state) {
+      initial_h_[0] = -FLT_MAX;
+      weights_[0] = 0;
+    }
     for (int64_t entry = 0; entry < sizes.batch; ++entry) {
       lengths_.push_back(static_cast<int32_t>(sizes.steps - entry % (sizes.steps + 1)));
       for (int direction = 0; direction < sizes.directions; ++direction) solve(direction, entry);
@@ -191,6 +197,12 @@ TEST_P(GpuRecurrence, MorePanelsThanMultiprocessors) {
 TEST_P(GpuRecurrence, ClipsPeepholesAndOtherActivations) {
   check_every_cell({.steps = 4, .batch = 2, .hidden = 5, .directions = 2, .plain = false});
   check_every_cell({.steps = 3, .batch = 3, .hidden = 270, .plain = false});
+}
+
+TEST_P(GpuRecurrence, AHugeStateStaysFinite) {
+  const Problem<float, Cell::kLstm> problem(
+      {.steps = 2, .batch = 11, .hidden = 300, .has_huge_state = true});
+  EXPECT_EQ(problem.check(), "");
 }
 
 TEST_P(GpuRecurrence, NoStepsOrOne) {
