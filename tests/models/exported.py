@@ -128,6 +128,16 @@ def quantized(name: str) -> ModelWithRuns:
         return with_reference(onnx.load(path), [inputs for inputs, _ in runs])
 
 
+def dynamically_quantized(name: str) -> ModelWithRuns:
+    from onnxruntime import quantization
+
+    model, runs = MODELS[name]()
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder, "model.onnx")
+        quantization.quantize_dynamic(model, path, per_channel=True)
+        return with_reference(onnx.load(path), [inputs for inputs, _ in runs])
+
+
 BERT_TINY = bert(layers=2, hidden=128, heads=2, length=16)
 
 WORKLOADS = {
@@ -149,6 +159,7 @@ ARCHITECTURES = {
 
 MODELS: Registry = {
     **{f"{name}_quantized": partial(quantized, name) for name in ("resnet50", "mobilenet_v2")},
+    "minilm_quantized": partial(dynamically_quantized, "minilm"),
     **{name: partial(export, net, 21, dynamo=False) for name, net in WORKLOADS.items()},
     **{
         f"{name}_script": partial(export, net, 17, dynamo=False)

@@ -89,6 +89,45 @@ def decoder_step(kind: str, **settings: object) -> nn.Module:
     return as_if_trained(DecoderStep(transformers.AutoModelForCausalLM.from_config(config)))
 
 
+class UNet(nn.Module):
+    """Each level halves the image and doubles the channels."""
+
+    def __init__(self, inputs: int, channels: int, levels: int):
+        super().__init__()
+
+        def block(inputs: int) -> nn.Module:
+            return nn.Sequential(
+                *(
+                    layer
+                    for width in (inputs, channels)
+                    for layer in (
+                        nn.Conv2d(width, channels, 3, padding=1),
+                        nn.GroupNorm(8, channels),
+                        nn.SiLU(),
+                    )
+                )
+            )
+
+        self.levels = levels
+        self.down = block(inputs)
+        if levels > 1:
+            self.inner = nn.Sequential(
+                nn.MaxPool2d(2),
+                UNet(channels, 2 * channels, levels - 1),
+                nn.ConvTranspose2d(2 * channels, channels, 2, stride=2),
+            )
+            self.up = block(2 * channels)
+
+    def forward(self, x: torch.Tensor) -> torch.Tensor:
+        x = self.down(x)
+        return self.up(torch.cat([x, self.inner(x)], 1)) if self.levels > 1 else x
+
+
+def unet(channels: int, levels: int) -> nn.Module:
+    torch.manual_seed(0)
+    return as_if_trained(nn.Sequential(UNet(3, channels, levels), nn.Conv2d(channels, 4, 1)))
+
+
 def bert(layers: int, hidden: int, heads: int) -> nn.Module:
     return from_transformers(
         "bert",

@@ -8,6 +8,7 @@ import statistics
 import subprocess
 import sys
 from concurrent.futures import ProcessPoolExecutor
+from pathlib import Path
 
 from tests.benchmarks import report
 from tests.benchmarks.cuda.worker import TOLERANCES, Job, Row, build, work
@@ -29,6 +30,7 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=int, default=5, help="turns that each runtime takes")
     add("--seconds", type=float, default=0.02, help="length of a turn")
     add("--profile", action="store_true", help="trace onnxc's kernels, which slows every launch")
+    add("--models", type=Path, help="a folder of `python -m tests.models`, to take models from")
     add("--write", action="store_true", help=f"put suites' tables in {PAGE.name}")
     arguments = parser.parse_args()
     for name in arguments.names:
@@ -48,7 +50,7 @@ def jobs_for(name: str, arguments: argparse.Namespace) -> list[Job]:
     is_slow = "compiled" in arguments.peers and WORKLOADS[name].compiles
     groups = [[each] for each in arguments.precision] if is_slow else [arguments.precision]
     settings = arguments.peers, arguments.rounds, arguments.seconds, arguments.profile
-    return [Job(name, FOLDER / name, group, *settings) for group in groups]
+    return [Job(name, FOLDER / name, group, *settings, arguments.models) for group in groups]
 
 
 def measure(jobs: dict[str, list[Job]]) -> list[Row]:
@@ -91,17 +93,27 @@ def cells_of(row: Row) -> list[str]:
     times = [row.microseconds.get(runtime) for runtime in ["onnxc", *PEERS]]
     waits = [seconds and 1e3 * seconds for seconds in (row.first_seconds, row.new_shape_seconds)]
     fastest = min(PEERS, key=lambda peer: row.microseconds.get(peer, float("inf")))
-    errors = [
-        f"{row.errors[each]:.0e}" if each in row.errors else "-" for each in ("onnxc", fastest)
-    ]
+    errors = [f"{row.errors[each]:.0e}" for each in ("onnxc", fastest) if each in row.errors]
     figures = map(report.number, [*times, speedup(row)])
-    return [row.name, row.precision, *figures, " / ".join(errors), *map(report.number, waits)]
+    return [
+        row.name,
+        row.precision,
+        *figures,
+        " / ".join(errors) or "-",
+        *map(report.number, waits),
+    ]
 
 
 def describe(rows: list[Row]) -> str:
     header = ["Microseconds", "Precision", "onnxc", *PEERS.values(), "Speed-up"]
     header += ["Error, onnxc / peer", "First call, ms", "New shape, ms"]
-    parts = [max(row.setting for row in rows), report.table(header, map(cells_of, rows))]
+    if not any(map(speedup, rows)):
+        header[header.index("Error, onnxc / peer")] = "Error"
+    columns = [
+        each for each in zip(header, *map(cells_of, rows), strict=True) if {*each[1:]} != {"-"}
+    ]
+    header, *lines = map(list, zip(*columns, strict=True))
+    parts = [max(row.setting for row in rows), report.table(header, lines)]
     by_precision: dict[str, list[float]] = {}
     for row in rows:
         if row.name in ("bert_tiny", "minilm", "mobilenet_v2", "resnet50") and (

@@ -21,7 +21,7 @@ DEVICE_MEMORY = 1
 @dataclass
 class Runtime:
     call: Callable[[], Any]
-    result: Callable[[], np.ndarray]  # of the last call
+    result: Callable[[], np.ndarray]  # the first output of the last call
     memory: object = None  # owns what the call reads
 
 
@@ -31,11 +31,12 @@ class DeviceFloats:
 
 
 class Library:
-    """A model called `workload`, with its inputs and outputs on the device."""
+    """A model called `workload`, whose outputs and inputs, but for scalars, are on the device."""
 
     def __init__(self, path: Path):
         self.library = ctypes.CDLL(str(path))
         self.library.workload_error.restype = ctypes.c_char_p
+        self.library.workload_signature.restype = ctypes.POINTER(abi.Signature)
         self.model = ctypes.c_void_p()
         options = abi.Options(device_outputs=1)
         self.check(self.library.workload_create(ctypes.byref(options), ctypes.byref(self.model)))
@@ -45,16 +46,17 @@ class Library:
             raise Unfit(self.library.workload_error(self.model).decode())
 
     def bind(self, arrays: list[np.ndarray]) -> Runtime:
-        tensors = [torch.tensor(array, device="cuda") for array in arrays]
+        tensors = [torch.tensor(array, device="cuda" if array.ndim else "cpu") for array in arrays]
         inputs = (abi.Value * len(arrays))()
         for value, array, tensor in zip(inputs, arrays, tensors, strict=True):
             value.kind, value.type = abi.TENSOR, helper.np_dtype_to_tensor_dtype(array.dtype)
             value.rank, value.shape = array.ndim, (ctypes.c_int64 * array.ndim)(*array.shape)
-            value.memory, value.data = DEVICE_MEMORY, tensor.data_ptr()
-        output = abi.Value()
+            value.memory, value.data = DEVICE_MEMORY * tensor.is_cuda, tensor.data_ptr()
+        outputs = (abi.Value * self.library.workload_signature().contents.output_count)()
+        output = outputs[0]
         run = self.library.workload_run
-        counts = ctypes.c_size_t(len(arrays)), ctypes.c_size_t(1)
-        arguments = self.model, inputs, counts[0], ctypes.byref(output), counts[1]
+        counts = ctypes.c_size_t(len(arrays)), ctypes.c_size_t(len(outputs))
+        arguments = self.model, inputs, counts[0], outputs, counts[1]
 
         def result() -> np.ndarray:
             if output.memory != DEVICE_MEMORY:

@@ -33,6 +33,7 @@ class Job:
     rounds: int
     seconds: float
     profile: bool
+    models: Path | None  # may hold the case already
 
     def library(self, precision: str) -> Path:
         return self.case / precision / "libworkload.so"
@@ -55,13 +56,16 @@ def build(jobs: list[Job]) -> None:
     """Exports the one workload of these jobs, and compiles it at each of their precisions."""
     name, case = jobs[0].name, jobs[0].case
     shutil.rmtree(case, ignore_errors=True)
-    model = harness.write(harness.Case(name, *WORKLOADS[name].model()), case.parent) / "model.onnx"
+    if jobs[0].models and (jobs[0].models / name).exists():
+        shutil.copytree(jobs[0].models / name, case)
+    else:
+        harness.write(harness.Case(name, *WORKLOADS[name].model()), case.parent)
 
     def compile_to(library: Path) -> None:
         library.parent.mkdir()
         options = ["--target", "cuda", "--precision", library.parent.name, "--name", "workload"]
         options += ["--cuda-arch", "native"]
-        result = Onnxc()("compile", model, "-o", library, *options, status=None)
+        result = Onnxc()("compile", case / "model.onnx", "-o", library, *options, status=None)
         print(result.stderr, end="", file=sys.stderr)
 
     with ThreadPoolExecutor() as pool:
@@ -83,13 +87,13 @@ def median_seconds(call: Callable[[], Any], budget: float) -> float:
     return statistics.median(samples)
 
 
-def checked_error(runtime: Any, expected: np.ndarray, precision: str) -> float:
+def checked_error(runtime: Any, expected: np.ndarray, row: Row) -> float:
     runtime.call()
     actual = runtime.result()
     if actual.shape != expected.shape:
         raise Unfit(f"the result's shape is {actual.shape}, not {expected.shape}")
     error = float(np.linalg.norm(actual - expected) / np.linalg.norm(expected))
-    if not error <= TOLERANCES[precision]:
+    if not error <= max(TOLERANCES[row.precision], WORKLOADS[row.name].least_tolerance):
         raise Unfit(f"the relative L2 error is {error:.2g}")
     return error
 
@@ -106,7 +110,7 @@ def start_onnxc(job: Job, row: Row) -> Any:
     if (job.case / "test_data_set_1").exists():
         other = library.bind(read_tensors(job.case, "input", 1))
         row.new_shape_seconds = seconds_for(other.call) + seconds_for(other.call)
-        checked_error(other, read_tensors(job.case, "output", 1)[0], row.precision)
+        checked_error(other, read_tensors(job.case, "output", 1)[0], row)
     runtime.call()
     return runtime
 
@@ -135,10 +139,10 @@ def attempt(row: Row, name: str, step: Callable[..., Any], *arguments: Any) -> A
 
 
 def measure(job: Job, row: Row, runtimes: dict[str, Any]) -> None:
-    [expected] = read_tensors(job.case, "output")
+    expected = read_tensors(job.case, "output")[0]
     rounds: dict[str, list[float]] = {}
     for name, runtime in runtimes.items():
-        error = runtime and attempt(row, name, checked_error, runtime, expected, row.precision)
+        error = runtime and attempt(row, name, checked_error, runtime, expected, row)
         if error is not None:
             row.errors[name] = error
             rounds[name] = []
@@ -159,7 +163,7 @@ def work(job: Job, gpu_lock: Any, parent: Connection) -> None:
     torch.set_grad_enabled(False)
     torch.backends.cudnn.benchmark = True
     workload = WORKLOADS[job.name]
-    twin = workload.twin() if job.peers else None
+    twin = workload.twin() if workload.twin and job.peers else None
     torch.zeros(1, device="cuda")
     cudnn = torch.backends.cudnn.version()  # type: ignore[no-untyped-call]
     setting = f"{torch.cuda.get_device_name()}; PyTorch {torch.__version__}, cuDNN {cudnn}."

@@ -10,7 +10,7 @@ import onnx
 from onnx import numpy_helper
 
 from tests.cases.harness import parse
-from tests.models import exported, synthetic
+from tests.models import MODELS, exported, synthetic
 from tests.models.inputs import normal, tokens
 from tests.models.reference import ModelWithRuns, with_reference
 
@@ -29,8 +29,9 @@ class Twin:
 @dataclass
 class Workload:
     model: Callable[[], ModelWithRuns]  # the first run is timed, and the second is a new shape
-    twin: Callable[[], Twin]
+    twin: Callable[[], Twin] | None = None
     compiles: bool = True  # torch.compile leaves recurrent layers to cuDNN
+    least_tolerance: float = 0
 
 
 def weights_of(model: onnx.ModelProto) -> dict[str, np.ndarray]:
@@ -118,6 +119,17 @@ def loop_twin() -> Twin:
     return Twin(Loop(), inputs)
 
 
+def transformer(kind: str, axes: dict[int, str], **inputs: list[np.ndarray]) -> Workload:
+    """At the size that transformers takes by default. Each input is given for two runs."""
+    return network(
+        exported.Network(
+            lambda networks: networks.from_transformers(kind, list(inputs)),
+            axes,
+            lambda: [list(run) for run in zip(*inputs.values(), strict=True)],
+        )
+    )
+
+
 NETWORKS = exported.WORKLOADS
 
 SUITES = {
@@ -141,6 +153,36 @@ SUITES = {
         "resnet50_b5": network(NETWORKS["resnet50"], [normal(5, 3, 224, 224)]),
         "googlenet": network(exported.classifier("googlenet")),
     },
+    "architectures": {
+        "vit_base_b8": transformer(
+            "vit", exported.BATCH, pixel_values=[normal(n, 3, 224, 224) for n in (8, 2)]
+        ),
+        "gpt2_1x512": transformer(
+            "gpt2",
+            exported.BATCH_AND_LENGTH,
+            input_ids=[tokens(1, 512)[0], tokens(3, 11)[0]],
+            attention_mask=[tokens(1, 512)[1], tokens(3, 11)[1]],
+        ),
+        "convnext_tiny_b8": network(exported.classifier("convnext_tiny", batch=8)),
+        "efficientnet_b0_b8": network(exported.classifier("efficientnet_b0", batch=8)),
+        "unet_256x256": network(
+            exported.Network(
+                lambda networks: networks.unet(channels=32, levels=5),
+                exported.BATCH_AND_AREA,
+                exported.images((1, 256, 256), (2, 64, 48)),
+            )
+        ),
+    },
+}
+SUITES["published"] = {
+    **{name: Workload(MODELS[name]) for name in ["silero_vad", "magika"]},
+    "resnet50": SUITES["workloads"]["resnet50"],
+    "resnet50_quantized": Workload(MODELS["resnet50_quantized"]),
+    "mobilenet_v2": SUITES["workloads"]["mobilenet_v2"],
+    "mobilenet_v2_quantized": Workload(MODELS["mobilenet_v2_quantized"]),
+    "minilm": SUITES["workloads"]["minilm"],
+    # One flipped rounding spreads through it: see tests/test_quantized_models.py.
+    "minilm_quantized": Workload(MODELS["minilm_quantized"], least_tolerance=0.05),
 }
 
 WORKLOADS = {name: workload for suite in SUITES.values() for name, workload in suite.items()}
