@@ -16,6 +16,7 @@ using enum Primitive;
 namespace {
 
 constexpr int kMaxSteps = 8;
+constexpr int kMostScaleBits = 8;
 // Added to any score that occurs, a fill this low gives the fill again.
 constexpr double kSwampingFill = -1e30;
 
@@ -32,7 +33,8 @@ double take_scale(Tensor& tensor) {
   const size_t constant = element->operands[0].is_constant() ? 0 : 1;
   const double factor = element->operands[constant].as_real().value_or(0);
   const Expr rest = element->operands[1 - constant];
-  if (!std::isnormal(factor) || rest->has_reduce) return 1;
+  // An extreme factor may be all that keeps the product within range.
+  if (!(std::abs(std::log2(std::abs(factor))) <= kMostScaleBits) || rest->has_reduce) return 1;
   tensor = compute(tensor.shape(), tensor.type(),
                    [&](const Index& i) { return substitute(rest, variables, i); });
   return factor;
