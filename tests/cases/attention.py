@@ -129,6 +129,30 @@ def attention_masks(rng):
 
 
 @cases
+def scaled_operands(rng):
+    """Scales on queries and keys may be negative, or all that keeps their product finite."""
+    for name, size, factor in ("negative_scales", 1, -0.5), ("extreme_scales", 1e20, 1e-20):
+
+        def formula(q, k, v, factor=factor):
+            return softmax((q * factor) @ (k * abs(factor))) @ v
+
+        nodes = {
+            "queries = Mul(q, a)": None,
+            "keys = Mul(k, b)": None,
+            "scores = MatMul(queries, keys)": None,
+            "weights = Softmax(scores)": None,
+            "y = MatMul(weights, v)": precisely(formula),
+        }
+        feeds = [
+            [uniform(rng, 2, s, 16) * size, uniform(rng, 2, 16, t) * size, uniform(rng, 2, t, 16)]
+            for s, t in [(1, 40), (50, 33)]
+        ]
+        inputs = "float[2, s, 16] q, float[2, 16, t] k, float[2, t, 16] v"
+        scales = {"a": np.float32(factor), "b": np.float32(abs(factor))}
+        yield formula_case(name, 21, inputs, nodes, feeds, **scales)
+
+
+@cases
 def rotary_embedding(rng):
     def rotated(first, second):
         def formula(x, cos, sin, positions):
