@@ -171,7 +171,7 @@ __global__ void __launch_bounds__(kThreads)
     if (warp_id() == 0) *ptx::in_block(&of_blocks[share][lane_id()], 0) = mixture;
     ptx::sync_cluster();
   }
-  if (share > 0 || threadIdx.x >= team_size) return;
+  if (share > 0 || static_cast<int>(threadIdx.x) >= team_size) return;
   if (shares > 1) mixture = Mixture<T>::merged(of_blocks, shares);
 
   const bool is_void = (p.zeroes_nan_rows || keys == 0) && !(mixture.weight > 0);
