@@ -204,7 +204,8 @@ def test_launches(onnxc, tmp_path, name, launches):
 @pytest.mark.parametrize("name", ["maps", "splits_and_maps"])
 def test_like_shaped_elements_are_mapped_together(onnxc, tmp_path, name):
     source = source_of(onnxc, name, tmp_path)
-    assert source.count("device.launch(") == 1
+    alternatives = source.count("device.clusters_for(")
+    assert source.count("device.launch(") - alternatives == 1
     assert "Crew" not in source
     assert "for (" not in source.split("void execute")[1]
 
