@@ -63,7 +63,7 @@ class Loader {
       bool exists = window.reaches(dy, dx, height, p_.size[1]);
       if constexpr (std::is_same_v<T, uint8_t>) {
         from = exists ? from : p_.steps.padding;
-        exists |= p_.steps.padding != nullptr;
+        exists |= p_.steps.padding != nullptr && k < p_.depth;  // or all would queue for one line
       }
       ptx::start_copy(stage.rows + i * kRowsAtOnce * kLineBytes + target_, from, exists);
     }
