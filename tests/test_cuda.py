@@ -9,7 +9,7 @@ import numpy as np
 import onnx
 import pytest
 
-from tests.cases import decoding_loops
+from tests.cases import decoding_loops, sequences
 from tests.cases.harness import parse
 from tests.command import HAS_GPU
 from tests.package.tools import tidy
@@ -208,6 +208,14 @@ def test_like_shaped_elements_are_mapped_together(onnxc, tmp_path, name):
     assert source.count("device.launch(") - alternatives == 1
     assert "Crew" not in source
     assert "for (" not in source.split("void execute")[1]
+
+
+def test_products_of_bytes_are_mapped_together(onnxc, tmp_path):
+    onnx.save(sequences.integer_map_model(np.ones((200, 24), np.uint8)), tmp_path / "model.onnx")
+    onnxc("compile", tmp_path / "model.onnx", "-o", tmp_path / "model.cu")
+    execute = (tmp_path / "model.cu").read_text().split("void execute")[1]
+    assert "convolve_bytes" in execute
+    assert "for (" not in execute
 
 
 @pytest.mark.parametrize("name", decoding_loops.DECODERS)

@@ -4,6 +4,7 @@
 #include <unordered_map>
 #include <unordered_set>
 
+#include "compiler/dense/cuda_bytes.h"
 #include "compiler/dense/softmax.h"
 #include "compiler/frontend/carried.h"
 #include "compiler/ir/patterns.h"
@@ -73,6 +74,14 @@ class Batcher {
       conv->x = merged(conv->x);
       return dense::build(*conv);
     }
+    if (dense::is_byte_kernel(node)) {
+      Call call = *node.as<Call>();
+      const Tensor x = merged(call.find("x")->value);
+      call.find("x")->value = x.value();
+      call.find("batch")->exprs = {x.dim(0)};
+      const Shape shape = with(results_of(node).front()->shape, 0, x.dim(0));
+      return dense::append_with_new_result(std::move(call), kInt32, shape);
+    }
     const auto [a, b, epilogue] = *dense::as_matmul(node);
     if (batched_.contains(b.value()) || !proven(eq(b.dim(0) * b.dim(1), 1))) {
       return dense::build({merged(a), merged(b), epilogue});
@@ -132,6 +141,11 @@ bool is_batchable_call(const Node& node) {
   if (const auto conv = dense::as_conv(node))
     return constant_of(conv->w) != nullptr && is_fixed(conv->epilogue);
   if (const auto product = dense::as_matmul(node)) return is_fixed(product->epilogue);
+  if (dense::is_byte_kernel(node)) {
+    return std::ranges::all_of(node.as<Call>()->arguments, [](const Argument& each) {
+      return each.kind != Argument::Kind::kInput || each.name == "x" || each.value->foldable;
+    });
+  }
   return dense::as_softmax(node).has_value();
 }
 

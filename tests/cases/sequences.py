@@ -156,6 +156,23 @@ def like_shaped_maps(rng):
     yield Case("like_shaped_maps", model, [run(300), run(0), run(1)])
 
 
+def integer_map_model(w):
+    graph = """g (uint8[N,3,200] x) => (int32[?,3,24] y) {
+        rows = SplitToSequence (x)
+        sums = SequenceMap (rows) <body = body (row) => (s) { s = MatMulInteger (row, w, z, z) }>
+        y = ConcatFromSequence <axis=0> (sums)
+    }"""
+    return parse(21, graph, w=w, z=np.uint8(7))
+
+
+@cases
+def integer_maps(rng):
+    w = rng.integers(0, 256, (200, 24), np.uint8)
+    inputs = [rng.integers(0, 256, (n, 3, 200), np.uint8) for n in (50, 1)]
+    runs = [([x], [(np.int32(x) - 7) @ (np.int32(w) - 7)]) for x in inputs]
+    yield Case("integer_maps", integer_map_model(w), runs)
+
+
 @cases
 def carried_sequences(rng):
     """One sequence grows from nothing and reads its own end; a queue turns; a third is chosen."""
