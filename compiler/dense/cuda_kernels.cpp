@@ -42,25 +42,6 @@ Tensor with_rows_shared(Tensor bias) {
   return broadcast_to(row, bias.shape());
 }
 
-// Exporters scale queries and keys apart. Where no weights have taken that, it would be a kernel.
-Tensor without_scale(Tensor operand, double& scale) {
-  const Index index = new_variables(operand.shape());
-  Expr element = operand(index);
-  while (element->kind == Kind::kLoad && !element->value->foldable && compute_of(element->value)) {
-    const Compute& producer = *compute_of(element->value);
-    element = inlined(element, producer);
-    if (!is_view(producer)) break;
-  }
-  const double factor =
-      is_apply(element, Primitive::kMul) ? element->operands[1].as_real().value_or(0) : 0;
-  if (!std::isnormal(static_cast<float>(factor * scale)) ||
-      element->operands[0]->kind != Kind::kLoad)
-    return operand;
-  scale *= factor;
-  return compute(operand.shape(), operand.type(),
-                 [&](const Index& i) { return substitute(element->operands[0], index, i); });
-}
-
 bool is_pointwise(const Conv& conv) {
   const auto keeps = [&](int axis) {
     return conv.strides[axis] == 1 && conv.output_size[axis] == conv.x.dim(1 + axis) &&
@@ -126,8 +107,9 @@ class Selector {
     if (result->type == kFloat64 || !proven(max(q.dim(3), v.dim(3)) <= kMaxHeadWidth)) {
       return expand(attention);
     }
-    q = without_scale(q, scale);
-    k = without_scale(k, scale);
+    // A model may also scale the operands of an Attention operator.
+    scale *= take_scale(q);
+    scale *= take_scale(k);
     Format format = precisions_.format_of({q, k, v}, {}, result);
     // A few queries read a cache once, which costs less than narrowing it.
     if (format.storage != kFloat32 && proven(q.dim(2) <= kFewQueries) && q.dim(2) != k.dim(2) &&

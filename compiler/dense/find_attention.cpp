@@ -20,26 +20,6 @@ constexpr int kMostScaleBits = 8;
 // Added to any score that occurs, a fill this low gives the fill again.
 constexpr double kSwampingFill = -1e30;
 
-// Exporters scale both q and k, which would copy a cache. Takes such a factor out of `tensor`.
-double take_scale(Tensor& tensor) {
-  const Index variables = new_variables(tensor.shape());
-  Expr element = tensor(without_unit_loops(variables));
-  for (int step = 0; step < kMaxSteps && element->kind == Kind::kLoad; ++step) {
-    const Compute* producer = element->value->foldable ? nullptr : compute_of(element->value);
-    if (!producer) break;
-    element = inlined(element, *producer);
-  }
-  if (!is_apply(element, kMul)) return 1;
-  const size_t constant = element->operands[0].is_constant() ? 0 : 1;
-  const double factor = element->operands[constant].as_real().value_or(0);
-  const Expr rest = element->operands[1 - constant];
-  // An extreme factor may be all that keeps the product within range.
-  if (!(std::abs(std::log2(std::abs(factor))) <= kMostScaleBits) || rest->has_reduce) return 1;
-  tensor = compute(tensor.shape(), tensor.type(),
-                   [&](const Index& i) { return substitute(rest, variables, i); });
-  return factor;
-}
-
 // Works backward from the product of weights and values.
 class AttentionFinder {
  public:
@@ -181,6 +161,25 @@ class AttentionFinder {
 };
 
 }  // namespace
+
+double take_scale(Tensor& tensor) {
+  const Index variables = new_variables(tensor.shape());
+  Expr element = tensor(without_unit_loops(variables));
+  for (int step = 0; step < kMaxSteps && element->kind == Kind::kLoad; ++step) {
+    const Compute* producer = element->value->foldable ? nullptr : compute_of(element->value);
+    if (!producer) break;
+    element = inlined(element, *producer);
+  }
+  if (!is_apply(element, kMul)) return 1;
+  const size_t constant = element->operands[0].is_constant() ? 0 : 1;
+  const double factor = element->operands[constant].as_real().value_or(0);
+  const Expr rest = element->operands[1 - constant];
+  // An extreme factor may be all that keeps the product within range.
+  if (!(std::abs(std::log2(std::abs(factor))) <= kMostScaleBits) || rest->has_reduce) return 1;
+  tensor = compute(tensor.shape(), tensor.type(),
+                   [&](const Index& i) { return substitute(rest, variables, i); });
+  return factor;
+}
 
 void find_attention(Program& program) {
   const passes::SoleUses uses(program);

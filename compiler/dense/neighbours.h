@@ -8,6 +8,10 @@ namespace onnxc::dense {
 // Turns product, scale, mask, softmax and product into one Attention.
 void find_attention(ir::Program& program);
 
+// Exporters scale both q and k, which would copy a cache. Takes such a factor out of `tensor` and
+// returns it, or else 1.
+double take_scale(ir::Tensor& tensor);
+
 // Attention reads each head of keys and values once, where several query heads repeat it.
 void share_repeated_heads(ir::Program& program);
 

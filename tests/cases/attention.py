@@ -131,7 +131,11 @@ def attention_masks(rng):
 @cases
 def scaled_operands(rng):
     """Scales on queries and keys may be negative, or all that keeps their product finite."""
-    for name, size, factor in ("negative_scales", 1, -0.5), ("extreme_scales", 1e20, 1e-20):
+    for name, size, factor in (
+        ("negative_scales", 1, -0.5),
+        ("extreme_scales", 1e20, 1e-20),
+        ("scales_with_a_normal_product", 1.5e19, 1.1e-19),
+    ):
 
         def formula(q, k, v, factor=factor):
             return softmax((q * factor) @ (k * abs(factor))) @ v
