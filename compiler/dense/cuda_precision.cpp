@@ -22,8 +22,7 @@ Expr source_of(Expr load) {
   while (load->kind == Kind::kLoad) {
     const Compute* definition = compute_of(load->value);
     if (!definition || !(is_view(*definition) || is_widened_load(definition->body))) break;
-    load = element_at(*definition, load->flat ? unflatten(load->operands[0], load->value->shape)
-                                              : load->operands);
+    load = element_at(*definition, position_of(load));
   }
   return is_widened_load(load) ? load->operands[0] : load;
 }

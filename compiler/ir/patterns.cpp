@@ -120,6 +120,10 @@ Expr offset_of(Expr load) {
   return load->flat ? load->operands[0] : flatten(load->operands, load->value->shape);
 }
 
+Index position_of(Expr load) {
+  return load->flat ? unflatten(load->operands[0], load->value->shape) : load->operands;
+}
+
 bool is_view(const Compute& compute) {
   return compute.body->kind == Kind::kLoad && !compute.body->has_check &&
          std::ranges::none_of(compute.body->operands, [](Expr x) { return x->has_load; });

@@ -33,6 +33,8 @@ Expr element_at(const Compute& compute, const Index& index);
 
 // A load as an offset into its tensor's storage.
 Expr offset_of(Expr load);
+// The position of the element that a load reads.
+Index position_of(Expr load);
 
 bool depends_on(Expr expr, Expr variable);
 

@@ -232,10 +232,6 @@ Compute copy_in_place_of(const Alias& alias) {
   return {alias.output, variables, load_flat(alias.source, alias.offset + position)};
 }
 
-Index position_of(Expr load) {
-  return load->flat ? unflatten(load->operands[0], load->value->shape) : load->operands;
-}
-
 Expr element_of(const Argument& operand, const Index& index) {
   Expr offset = operand.offset;
   for (size_t k = 0; k < index.size(); ++k) offset = offset + index[k] * operand.exprs[k];

@@ -13,9 +13,6 @@ ir::Value* stored_scalar(ir::Expr expr);
 // Computes the same tensor, for when the host cannot work out its address.
 ir::Compute copy_in_place_of(const ir::Alias& alias);
 
-// The position of the element that a load reads.
-ir::Index position_of(ir::Expr load);
-
 // A strided operand's element.
 ir::Expr element_of(const ir::Argument& operand, const ir::Index& index);
 
