@@ -180,13 +180,16 @@ Expr require_equal(Expr actual, Expr expected, const std::string& what) {
   return complexity(actual) < complexity(expected) ? actual : expected;
 }
 
-void require_shape(Tensor tensor, const Shape& expected, const std::string& what) {
+Shape require_shape(Tensor tensor, const Shape& expected, const std::string& what) {
   if (tensor.rank() != std::ssize(expected)) {
     refuse("{} has shape {}, expected {}", what, to_string(tensor.shape()), to_string(expected));
   }
+  Shape shape = expected;
   for (int axis = 0; axis < tensor.rank(); ++axis) {
-    require_equal(tensor.dim(axis), expected[axis], text("dimension {} of {}", axis, what));
+    shape[axis] =
+        require_equal(tensor.dim(axis), expected[axis], text("dimension {} of {}", axis, what));
   }
+  return shape;
 }
 
 Expr as_size(Expr value, const std::string& what) {

@@ -89,7 +89,8 @@ Exprs read_integers(Tensor tensor);  // as int64
 void require(Expr condition, const std::string& message, const Exprs& values = {});
 // "<what> is 3, expected 4". Returns the simpler of the two.
 Expr require_equal(Expr actual, Expr expected, const std::string& what);
-void require_shape(Tensor tensor, const Shape& expected, const std::string& what);
+// Returns the simpler of each pair of sizes.
+Shape require_shape(Tensor tensor, const Shape& expected, const std::string& what);
 // Makes any integer expression fit for a Shape: requires it to lie in [0, kMaxSize].
 Expr as_size(Expr value, const std::string& what);
 

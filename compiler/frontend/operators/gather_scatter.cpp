@@ -142,11 +142,8 @@ void tensor_scatter(Op& op) {
   const bool circular = read_choice(op, "mode", {"linear", "circular"}) == 1;
   require_rank(update, cache.rank(), "update");
   // A model may leave open for its caches the sizes that the update fixes.
-  Shape shape = cache.shape();
-  for (int k = 0; k < cache.rank(); ++k) {
-    if (k == axis) continue;
-    shape[k] = require_equal(update.dim(k), shape[k], text("dimension {} of update", k));
-  }
+  Shape shape = require_shape(update, with(cache.shape(), axis, update.dim(axis)), "update");
+  shape[axis] = cache.dim(axis);
   const Tensor initial = shape == cache.shape() ? cache : compute(shape, cache.type(), cache);
   const Expr capacity = cache.dim(axis);
   require(update.dim(axis) <= capacity, "an update of length {} does not fit a cache of length {}",
