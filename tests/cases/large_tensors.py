@@ -7,6 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from .builder import Builder
 from .formulas import softmax
 from .harness import cases
+from .normalization import standardized
 
 
 def reduce_over(model, op_type, x, axes, function):
@@ -55,10 +56,6 @@ def long_rows(rng):
             lambda x, scale: standardized(x, 1) * scale,
         )
     yield model.case("long_rows")
-
-
-def standardized(x, axes):
-    return (x - x.mean(axes, keepdims=True)) / np.sqrt(x.var(axes, keepdims=True) + 1e-5)
 
 
 @cases

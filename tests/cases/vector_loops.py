@@ -6,6 +6,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from .builder import Builder
 from .formulas import softmax
 from .harness import cases, uniform
+from .quantization import quantized
 
 
 def hidden(model, *node, **attributes):
@@ -139,11 +140,6 @@ def wide_integers_from_lanes(rng):
     yield model.case("wide_integers_from_lanes")
 
 
-def quantize(x, scale, zero):
-    limits = np.iinfo(zero.dtype)
-    return (np.rint(x / scale) + zero).clip(limits.min, limits.max).astype(zero.dtype)
-
-
 @cases
 def packed_bytes(rng):
     """Ties, both ends of the range and far beyond, in whole fours of vectors and after them."""
@@ -151,7 +147,7 @@ def packed_bytes(rng):
     values = np.float32([*np.arange(-300, 300, 0.5), 1e10, -1e10, np.inf, -np.inf])
     x = model.input(*(rng.choice(values, size) for size in (4099, 70)))
     for zero in np.uint8(0), np.uint8(7), np.int8(0), np.int8(-9):
-        model.check("QuantizeLinear", [x, np.float32(1), zero], quantize)
+        model.check("QuantizeLinear", [x, np.float32(1), zero], quantized)
     yield model.case("packed_bytes")
 
 
@@ -164,5 +160,5 @@ def packed_bytes_of_known_size(rng):
         floats = hidden(model, "Cast", [x], np.float32, to=1)
         scaled = hidden(model, "Mul", [floats, factor], np.multiply)
         for zero in np.uint8(0), np.uint8(255), np.int8(-9):
-            model.check("QuantizeLinear", [scaled, np.float32(1), zero], quantize)
+            model.check("QuantizeLinear", [scaled, np.float32(1), zero], quantized)
     yield model.case("packed_bytes_of_known_size")
